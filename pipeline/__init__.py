@@ -1,0 +1,7 @@
+"""littermap: a folder of drone photos in, a map of litter out."""
+
+from pipeline.offline import switch_off_phoning_home
+
+__version__ = "0.1.0"
+
+switch_off_phoning_home()

@@ -1,0 +1,21 @@
+"""What a model says about itself. Ours carry this as JSON in the ONNX file's metadata."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+METADATA_KEY = "littermap"
+
+
+class ModelCard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = Field(1, le=1)
+    names: tuple[str, ...] = Field(min_length=1)
+    threshold: float = Field(0.25, gt=0, lt=1)
+    # Metres per pixel that the model works at. Without it, photos are used at their own scale.
+    gsd_range_m: tuple[float, float] | None = None
+    # The longer side of the boxes that it was trained on.
+    size_range_px: tuple[float, float] = (8, 256)
+    plausible_box_m: dict[str, tuple[float, float]] = {}
+    # Whether the classes' odds add up to the odds of litter, so that the kind can stay open.
+    pooled: bool = False
+    design: dict[str, str | bool] | None = None

@@ -1,0 +1,1 @@
+"""Cameras, the ground, and the alignment of photos."""

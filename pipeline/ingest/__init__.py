@@ -1,0 +1,1 @@
+"""Reading photos and their metadata."""

@@ -1,0 +1,21 @@
+"""Stops our dependencies from phoning home, for this process and its children only."""
+
+import os
+import sys
+
+_ENVIRONMENT = {
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "0",
+    "ULTRALYTICS_SAFE_LOAD": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "DO_NOT_TRACK": "1",
+    "PROJ_NETWORK": "OFF",
+}
+
+
+def switch_off_phoning_home() -> None:
+    """Must run before Ultralytics, OpenVINO or Prefect is imported."""
+    os.environ.update(_ENVIRONMENT)
+    # OpenVINO's only switch is a file in the user's home. Without this module it uses a silent stub.
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]

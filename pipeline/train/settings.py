@@ -1,0 +1,69 @@
+"""What a training run can be told, and the two recipes that fill in the rest."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Architecture = Literal["litter-lite", "gdma-yolo", "yolov8n", "yolov5s", "yolov5s-p2"]
+Recipe = Literal["paper", "composite"]
+
+
+class Design(BaseModel):
+    """Enough to build a network again. The switches apply to `gdma-yolo` alone."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    arch: Architecture = Field("litter-lite", description="architecture")
+    ghost_spd: bool = Field(True, description="gdma-yolo: Ghost-SPDConv downsampling")
+    adaptive_neck: bool = Field(True, description="gdma-yolo: the adaptively weighted neck")
+    ciou: bool = Field(True, description="gdma-yolo: CIoU loss instead of plain IoU")
+
+
+class TrainSettings(Design):
+    recipe: Recipe | None = Field(
+        None, description="default: composite if the data has cut-outs and backgrounds, else paper"
+    )
+    fine_tune: Path | None = Field(None, description="start from this model, or from 'bundled'")
+    gsd: float | None = Field(None, gt=0, description="metres per pixel of your labelled photos")
+    epochs: int | None = Field(None, gt=0, description="most epochs")
+    crops_per_epoch: int | None = Field(None, gt=0, description="crops in one epoch")
+    crop_px: int | None = Field(None, ge=64, multiple_of=32, description="side of a crop")
+    batch: int | None = Field(None, gt=1, description="crops in one step")
+    optimizer: Literal["AdamW", "MuSGD", "SGD"] | None = Field(None, description="optimiser")
+    learning_rate: float | None = Field(None, gt=0, description="at the start")
+    validation_crops: int = Field(1024, gt=0, description="most crops scored after each epoch")
+    mine_every: int = Field(6, ge=0, description="epochs between rounds of mining; 0 for none")
+    workers: int = Field(1, ge=0, description="processes that make crops")
+    threads: int | None = Field(None, gt=0, description="CPU threads for the network")
+    device: str | None = Field(None, description="cpu, mps or a CUDA index; default: the best")
+    seed: int = Field(0, ge=0, description="seeds the weights and the crops")
+    validate_on: tuple[str, ...] = Field((), description="sources to validate on")
+    hold_out: tuple[str, ...] = Field((), description="sources kept for testing only")
+    ground_gsd: dict[str, float] = Field({}, description="metres per pixel of each background")
+
+    def completed(self, recipe: Recipe) -> "TrainSettings":
+        """These settings, with the recipe's value wherever the user gave none."""
+        given = self.model_dump(exclude_none=True)
+        return TrainSettings(**{**_RECIPES[recipe], "recipe": recipe, **given})
+
+
+_RECIPES: dict[Recipe, dict[str, Any]] = {
+    # GDMA-YOLO, section 4.1. An epoch shows each tile once.
+    "paper": {
+        "epochs": 300,
+        "crop_px": 640,
+        "batch": 16,
+        "optimizer": "AdamW",
+        "learning_rate": 0.001,
+    },
+    "composite": {
+        "epochs": 60,
+        "crops_per_epoch": 16_000,
+        "crop_px": 160,
+        "batch": 32,
+        "optimizer": "MuSGD",
+        "learning_rate": 0.01,
+    },
+}
+PATIENCE_EPOCHS = 50
