@@ -1,11 +1,34 @@
-"""Names for the array types that pass between stages."""
+"""Names for the array types that pass between stages, and work on rows that fall into groups."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
+Floats: TypeAlias = NDArray[Any]
+Ints: TypeAlias = NDArray[Any]
+Bools: TypeAlias = NDArray[Any]
+Texts: TypeAlias = NDArray[Any]
 Pixels: TypeAlias = NDArray[Any]  # rows x columns x channels; colour is always RGB
+
+
+def rows_by_group(groups: Ints) -> Iterator[tuple[int, Ints]]:
+    order = np.argsort(groups, kind="stable")
+    labels, starts = np.unique(groups[order], return_index=True)
+    return zip(labels.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def group_sums(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    """Row g is the sum of the rows of group g. There are at least `count` groups."""
+    columns = values.reshape(len(values), int(np.prod(values.shape[1:]))).T
+    sums = np.stack([np.bincount(groups, column, count) for column in columns], axis=1)
+    return sums.reshape(len(sums), *values.shape[1:]).astype(float)
+
+
+def rank_within(groups: Ints, values: Floats) -> Ints:
+    """Each value's place in its group, from 0 for the lowest."""
+    order = np.lexsort((values, groups))
+    ranks = np.empty(len(order), int)
+    ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    return ranks

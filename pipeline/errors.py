@@ -1,5 +1,18 @@
 """The one error that users are meant to read."""
 
+import errno
+
 
 class LittermapError(Exception):
     """A fault in the input. The message names the file, the cause and the remedy."""
+
+
+class UnusablePhoto(LittermapError):
+    """One photo cannot be used. The message is the reason, and the run goes on without it."""
+
+
+def explain_os_error(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    remedies = {errno.ENOSPC: "Free some space and run again", errno.EACCES: "Check its permissions"}
+    remedy = remedies.get(error.errno or 0, "Check the path and the disk")
+    return f"{where}{error.strerror}. {remedy}." if error.strerror else str(error)

@@ -3,8 +3,14 @@
 import os
 import sys
 
+from platformdirs import user_cache_path
+
+CACHE_FOLDER = user_cache_path("littermap", appauthor=False)
+
 _ENVIRONMENT = {
     "YOLO_OFFLINE": "1",
+    # So that Ultralytics neither edits the user's settings nor reports to the trackers named there.
+    "YOLO_CONFIG_DIR": str(CACHE_FOLDER),
     "YOLO_AUTOINSTALL": "0",
     "ULTRALYTICS_SAFE_LOAD": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

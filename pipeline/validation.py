@@ -1,6 +1,7 @@
 """Turns users' files into validated records, and validation faults into readable errors."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from pipeline import limits
 from pipeline.errors import LittermapError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -18,6 +20,8 @@ _FAULTS_SHOWN = 3
 def read_text(path: Path) -> str:
     """The text of a UTF-8 file, with or without the mark that Windows puts first."""
     try:
+        if path.stat().st_size > limits.TEXT_FILE_BYTES:
+            raise LittermapError(f"{path} is over {limits.TEXT_FILE_BYTES:,} bytes. Split it.")
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise LittermapError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
@@ -36,10 +40,14 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def read_json(model: type[Model], path: Path) -> Model:
+    return parse_json(model, read_text(path), str(path))
+
+
+def parse_json(model: type[Model], text: str, origin: str) -> Model:
     try:
-        return model.model_validate_json(read_text(path))
+        return model.model_validate_json(text)
     except ValidationError as error:
-        raise _explained(model, error, str(path)) from None
+        raise _explained(model, error, origin) from None
 
 
 def validated(model: type[Model], values: Mapping[str, Any], origin: str) -> Model:
@@ -55,7 +63,8 @@ def _explained(model: type[BaseModel], error: ValidationError, origin: str) -> L
 
 
 def _describe(model: type[BaseModel], fault: ErrorDetails) -> str:
-    name = ".".join(map(str, fault["loc"]))
+    # Pydantic also names the branches of a union, which mean nothing to a user.
+    name = ".".join(str(part) for part in fault["loc"] if not re.search(r"[\[-]\D*(float|')", str(part)))
     if fault["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name.lower(), model.model_fields, n=1, cutoff=0.5)
         advice = f"use '{close[0]}'" if close else f"use one of {', '.join(model.model_fields)}"

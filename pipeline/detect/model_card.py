@@ -4,6 +4,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 METADATA_KEY = "littermap"
 
+# The optional second output: for each cell, whether a small and whether a large thing is centred
+# within a cell of it.
+SCREEN_OUTPUT = "screen"
+SCREEN_CELL_PX = 16
+SMALL_THING_PX = 44
+
 
 class ModelCard(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -19,3 +25,5 @@ class ModelCard(BaseModel):
     # Whether the classes' odds add up to the odds of litter, so that the kind can stay open.
     pooled: bool = False
     design: dict[str, str | bool] | None = None
+    # The screen's logit above which the detector takes a look. Without it, every pixel is searched.
+    screen_logit: float | None = None

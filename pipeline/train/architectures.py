@@ -8,6 +8,7 @@ from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 
 from pipeline.train.blocks import AdaptiveNeck, GhostSpd, LiteBody, LiteHead
 from pipeline.train.losses import PlainIouLoss, PooledLoss
+from pipeline.train.screen import Screen, screen_loss
 from pipeline.train.settings import Design
 
 _V8_BACKBONE_LAYERS = 10
@@ -54,6 +55,7 @@ class Network(DetectionModel):
         super().__init__(config, nc=len(names), verbose=False)
         self.design = design
         self.names = dict(enumerate(names))
+        self.screen = Screen() if design.arch == "litter-lite" else None
         if design.arch == "litter-lite":
             self._set_layers([LiteBody(), LiteHead(len(names))])
         elif design.arch == "gdma-yolo":
@@ -86,13 +88,22 @@ class Network(DetectionModel):
         return super().init_criterion()
 
     def loss(self, batch: dict[str, Tensor], preds: Any = None) -> Any:
-        """Ultralytics mixes precisions on GPUs only; on a CPU with bf16 it doubles the speed."""
-        if preds is None and batch["img"].is_cpu and _cpu_has_bf16():
-            with torch.autocast("cpu", torch.bfloat16):
-                preds = self.forward(batch["img"].contiguous(memory_format=torch.channels_last))
+        images = batch["img"].contiguous(memory_format=torch.channels_last)
+        if preds is None:
+            with _mixed_precision(images):
+                preds = self.forward(images)
             preds = {**preds, "boxes": preds["boxes"].float(), "scores": preds["scores"].float()}
-        return super().loss(batch, preds)
+        losses, logged = super().loss(batch, preds)
+        if self.screen is None:
+            return losses, logged
+        with _mixed_precision(images):
+            logits = self.screen(images)
+        screening = screen_loss(logits.float(), batch)
+        logged["screen_loss"] = screening.detach()
+        return torch.cat([losses, screening[None] * len(images)]), logged
 
 
-def _cpu_has_bf16() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
+def _mixed_precision(images: Tensor) -> torch.autocast:
+    """Ultralytics mixes precisions on GPUs only; on a CPU with bf16 it doubles the speed."""
+    wanted = images.is_cpu and bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
+    return torch.autocast("cpu", torch.bfloat16, enabled=wanted)

@@ -47,13 +47,15 @@ class AdaptiveNeck(nn.Module):
         return level
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> Conv:
-    return Conv(inputs, outputs, kernel, stride, act=nn.ReLU(inplace=True))
+def relu_conv(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, padding: int | None = None
+) -> Conv:
+    return Conv(inputs, outputs, kernel, stride, padding, act=nn.ReLU(inplace=True))
 
 
 class _Residual(nn.Sequential):
     def __init__(self, width: int) -> None:
-        super().__init__(_conv(width, width), _conv(width, width))
+        super().__init__(relu_conv(width, width), relu_conv(width, width))
 
     def forward(self, input: Tensor) -> Tensor:
         total: Tensor = input + super().forward(input)
@@ -69,16 +71,16 @@ class LiteBody(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.to_8 = nn.Sequential(
-            Conv(3, 32, 6, 4, 1, act=nn.ReLU(inplace=True)),
-            _conv(32, 32),
-            _conv(32, 64, stride=2),
+            relu_conv(3, 32, 6, 4, padding=1),
+            relu_conv(32, 32),
+            relu_conv(32, 64, stride=2),
             _Residual(64),
         )
-        self.to_16 = nn.Sequential(_conv(64, 128, stride=2), _Residual(128))
-        self.to_32 = nn.Sequential(_conv(128, 160, stride=2), _conv(160, 160), _conv(160, 128, 1))
-        self.mix_16 = _conv(128, 128)
-        self.narrow = _conv(128, 64, 1)
-        self.mix_8 = _conv(64, 64)
+        self.to_16 = nn.Sequential(relu_conv(64, 128, stride=2), _Residual(128))
+        self.to_32 = nn.Sequential(relu_conv(128, 160, stride=2), relu_conv(160, 160), relu_conv(160, 128, 1))
+        self.mix_16 = relu_conv(128, 128)
+        self.narrow = relu_conv(128, 64, 1)
+        self.mix_8 = relu_conv(64, 64)
 
     def forward(self, image: Tensor) -> list[Tensor]:
         fine = self.to_8(image - 0.45)
@@ -100,4 +102,4 @@ class LiteHead(Detect):
 
     @staticmethod
     def _branch(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-        return nn.Sequential(_conv(inputs, hidden, 1), nn.Conv2d(hidden, outputs, 1))
+        return nn.Sequential(relu_conv(inputs, hidden, 1), nn.Conv2d(hidden, outputs, 1))

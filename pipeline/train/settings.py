@@ -61,7 +61,7 @@ _RECIPES: dict[Recipe, dict[str, Any]] = {
         "epochs": 60,
         "crops_per_epoch": 16_000,
         "crop_px": 160,
-        "batch": 32,
+        "batch": 48,
         "optimizer": "MuSGD",
         "learning_rate": 0.01,
     },

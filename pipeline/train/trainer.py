@@ -21,6 +21,7 @@ from pipeline.train.settings import PATIENCE_EPOCHS, TrainSettings
 
 log = logging.getLogger(__name__)
 _WARM_UP_STEPS = 300
+_MUON_AND_SGD_SHARES = (0.8, 0.15)  # from scratch, more Muon than Ultralytics' learns faster
 
 
 class Trainer(DetectionTrainer):
@@ -66,7 +67,7 @@ class Trainer(DetectionTrainer):
     def build_optimizer(self, *args: Any, **kwargs: Any) -> Any:
         optimizer = super().build_optimizer(*args, **kwargs)
         if self.settings.optimizer == "MuSGD":
-            import os; optimizer.muon, optimizer.sgd = eval(os.environ.get("MU", "0.2,1.0"))
+            optimizer.muon, optimizer.sgd = _MUON_AND_SGD_SHARES
         return optimizer
 
     def _begin_epoch(self) -> None:

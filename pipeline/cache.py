@@ -1,0 +1,95 @@
+"""Results kept between runs, each under a key made of all that it depends on."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import time
+import zipfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import xxhash
+
+from pipeline import __version__
+from pipeline.files import replacing, write_json
+
+Record = TypeVar("Record")
+UNUSED_DAYS = 30
+
+
+def key_of(*parts: Any) -> str:
+    """Parts must be plain values or frozen records, whose `repr` says all about them."""
+    return str(xxhash.xxh3_128_hexdigest(repr((__version__, parts)).encode(errors="replace")))
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+
+
+def file_stamp(path: Path) -> list[int]:
+    """Changes whenever the file does. A missing file has an empty stamp."""
+    try:
+        status = path.stat()
+    except OSError:
+        return []
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def path(self, key: str, suffix: str = ".npz") -> Path:
+        return self.folder / key[:2] / f"{key}{suffix}"
+
+    def has(self, key: str, suffix: str = ".npz") -> bool:
+        """Asking counts as a use, which keeps the entry from being pruned."""
+        try:
+            os.utime(self.path(key, suffix))
+        except FileNotFoundError:
+            return False
+        return self.path(key, suffix).stat().st_size > 0  # a power cut can leave it empty
+
+    def save(self, key: str, record: Any) -> None:
+        """Stores a dataclass whose fields are all arrays."""
+        with replacing(self.path(key)) as unfinished:
+            np.savez(unfinished, **vars(record))
+
+    def load(self, key: str, kind: type[Record]) -> Record:
+        fields = dataclasses.fields(kind)  # type: ignore[arg-type]
+        try:
+            with np.load(self.path(key)) as arrays:
+                return kind(**{field.name: arrays[field.name] for field in fields})
+        except (zipfile.BadZipFile, ValueError, EOFError, KeyError) as error:
+            self.path(key).unlink(missing_ok=True)
+            raise OSError(f"The cache entry {self.path(key)} was damaged. Run again.") from error
+
+    def digests(self, folder: Path, paths: Sequence[Path]) -> list[str]:
+        """The content digest of each of a folder's files, reading only those that changed."""
+        key = key_of("digests", str(folder))
+        index = self.path(key, ".json")
+        known = json.loads(index.read_bytes()) if self.has(key, ".json") else {}
+        stamps = [f"{file_stamp(path)}{path}" for path in paths]
+        new = {stamp: path for stamp, path in zip(stamps, paths, strict=True) if stamp not in known}
+        with ThreadPoolExecutor(4) as pool:
+            known |= dict(zip(new, pool.map(file_digest, new.values()), strict=True))
+        if new:
+            write_json(index, {stamp: known[stamp] for stamp in stamps}, indent=None)
+        return [known[stamp] for stamp in stamps]
+
+    def prune(self) -> None:
+        """Deletes what no run has used for a month. It looks at most once a day."""
+        marker, now = self.folder / "pruned", time.time()
+        if marker.exists() and now - marker.stat().st_mtime < 86_400:
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+        for path in self.folder.glob("??/*"):
+            if (stamp := file_stamp(path)) and now - stamp[1] / 1e9 > UNUSED_DAYS * 86_400:
+                path.unlink(missing_ok=True)

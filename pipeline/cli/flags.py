@@ -1,0 +1,57 @@
+"""Makes flags from a settings model, so that each setting is declared once."""
+
+import argparse
+from collections.abc import Collection
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+_UNITS = {"_m": "METRES", "_s": "SECONDS"}
+_DESTINATION = "setting:"
+
+
+def add_flags(
+    parser: argparse.ArgumentParser, model: type[BaseModel], names: Collection[str] | None = None
+) -> None:
+    """`height_m` becomes `--height METRES`."""
+    for name, field in model.model_fields.items():
+        if (names is not None and name not in names) or get_origin(field.annotation) is dict:
+            continue
+        unit = next((unit for unit in _UNITS if name.endswith(unit)), "")
+        shown = field.default not in (None, ()) and field.annotation is not bool
+        parser.add_argument(
+            f"--{name.removesuffix(unit).replace('_', '-')}",
+            dest=_DESTINATION + name,
+            default=argparse.SUPPRESS,
+            help=f"{field.description}{f' (default: {field.default})' if shown else ''}",
+            **_form(field, _UNITS.get(unit)),
+        )
+
+
+def _form(field: FieldInfo, unit: str | None) -> dict[str, Any]:
+    if field.annotation is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if get_origin(field.annotation) is Literal:
+        return {"choices": get_args(field.annotation)}
+    if field.default == ():
+        return {"nargs": "+", "metavar": "NAME"}
+    return {"metavar": unit or ("FILE" if "Path" in str(field.annotation) else "VALUE")}
+
+
+def given(options: argparse.Namespace) -> dict[str, Any]:
+    """The settings that were typed, as yet unvalidated."""
+    typed = vars(options).items()
+    return {k.removeprefix(_DESTINATION): v for k, v in typed if k.startswith(_DESTINATION)}
+
+
+def positive(text: str) -> float:
+    if not 0 < (value := float(text)) < float("inf"):
+        raise argparse.ArgumentTypeError("must be above zero")
+    return value
+
+
+def gsd(text: str) -> float:
+    if (value := positive(text)) >= 0.25:
+        raise argparse.ArgumentTypeError("is in metres per pixel: write 0.8 cm as 0.008")
+    return value

@@ -1,0 +1,26 @@
+"""Progress bars for a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from pipeline.parallel import Progress
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """Appears with the first report, so that a stage with nothing to count shows nothing."""
+    bars = []
+
+    def report(done: int, total: int) -> None:
+        if not bars:
+            bars.append(tqdm(desc=label, total=total, mininterval=0.25, unit="", ncols=80))
+        bars[0].total = total
+        bars[0].update(done - bars[0].n)
+
+    try:
+        yield report
+    finally:
+        for bar in bars:
+            bar.close()

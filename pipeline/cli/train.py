@@ -1,0 +1,27 @@
+import argparse
+from pathlib import Path
+
+from pipeline.cli import flags
+from pipeline.train.settings import TrainSettings
+from pipeline.validation import read_toml, validated
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "datasets", type=Path, nargs="+", metavar="DATA", help="COCO or YOLO datasets, or their folders"
+    )
+    parser.add_argument(
+        "--out", type=Path, default=Path("outputs/training"), metavar="DIR",
+        help="the run's folder; a run that is already there is resumed",
+    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="these settings, as TOML")
+    flags.add_flags(parser, TrainSettings)
+
+
+def execute(options: argparse.Namespace) -> None:
+    values = (read_toml(options.config) if options.config else {}) | flags.given(options)
+    settings = validated(TrainSettings, values, str(options.config or "Settings"))
+
+    from pipeline.train.training import train
+
+    print(f"The model is {train(options.datasets, options.out, settings)}")

@@ -1,0 +1,83 @@
+"""Finds boxes in a whole photo."""
+
+import threading
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.arrays import Bools, Pixels
+from pipeline.detect.boxes import Boxes, from_output, one_per_thing, sides
+from pipeline.detect.model_card import SCREEN_CELL_PX, ModelCard
+from pipeline.detect.model_file import open_model
+from pipeline.detect.runtime import Runtime, runtime_for
+from pipeline.detect.scales import zoomed
+from pipeline.detect.windows import Windows, tiles, where_flagged
+from pipeline.settings import Device
+
+_SCREEN_TILE_PX = (1408, 704)
+_SCREEN_OVERLAP_PX = 32
+_COARSE_SHARE = 0.6  # of the largest known size: from there a coarser pass takes over
+
+
+class Detector:
+    def __init__(self, card: ModelCard, runtime: Runtime, fixed_size: tuple[int, int] | None = None):
+        self.card, self.runtime, self._fixed_size = card, runtime, fixed_size
+
+    def find(
+        self, pixels: Pixels, zooms: tuple[float, ...], least_score: float, screen: bool = True
+    ) -> Boxes:
+        """Boxes in the photo's own pixels, best first."""
+        size, parts = pixels.shape[1::-1], []
+        for place, zoom in enumerate(zooms):
+            pixels = zoomed(pixels, zoom / zooms[place - 1] if place else zoom)
+            for found in self._search(pixels, least_score, screen):
+                boxes = Boxes((found.corners / zoom).clip(0, size * 2), found.scores, found.class_scores)
+                finer_px = sides(boxes.corners) * zooms[place - 1]
+                least_px = _COARSE_SHARE * self.card.size_range_px[1] if place else 0
+                parts.append(boxes[(finer_px.max(1) >= least_px) & (finer_px.min(1) > 0)])
+        return one_per_thing(Boxes.joined(parts, len(self.card.names)))
+
+    def _search(self, pixels: Pixels, least_score: float, screen: bool) -> Iterator[Boxes]:
+        size = (pixels.shape[1], pixels.shape[0])
+        most = self._fixed_size or (self.runtime.tile_px,) * 2
+        whole = tiles(size, most, int(self.card.size_range_px[1]), exact=bool(self._fixed_size))
+        groups = [whole]
+        if screen and self.runtime.can_screen:
+            groups = where_flagged(self._flags(pixels, size), whole, size)
+        for windows in (batch for group in groups for batch in self._batches(group)):
+            output = self.runtime.detect(windows.cut(pixels))
+            owners, found = from_output(output, self.card.pooled, least_score)
+            corners = found.corners + np.tile(windows.origins[owners], 2)
+            placed = Boxes(corners, found.scores, found.class_scores)
+            yield placed[windows.answer_for(owners, corners, size)]
+
+    def _batches(self, windows: Windows) -> Iterator[Windows]:
+        step = max(1, self.runtime.batch_px // (windows.width * windows.height))
+        return (windows[start : start + step] for start in range(0, len(windows), step))
+
+    def _flags(self, pixels: Pixels, size: tuple[int, int]) -> Bools:
+        columns, rows = (-(-length // SCREEN_CELL_PX) for length in size)
+        flags = np.zeros((2, rows, columns), bool)
+        for windows in self._batches(tiles(size, _SCREEN_TILE_PX, _SCREEN_OVERLAP_PX)):
+            raised = self.runtime.screen(windows.cut(pixels)) > self.card.screen_logit
+            for some, (x, y) in zip(raised, windows.origins // SCREEN_CELL_PX, strict=True):
+                part = flags[:, y : y + some.shape[1], x : x + some.shape[2]]
+                part |= some[:, : part.shape[1], : part.shape[2]]
+        return flags
+
+
+_loading = threading.Lock()
+
+
+def load_detector(model: Path | None, digest: str, device: Device) -> Detector:
+    """Loaded once in each process."""
+    with _loading:
+        return _loaded(model, digest, device)
+
+
+@lru_cache(2)
+def _loaded(path: Path | None, digest: str, device: Device) -> Detector:
+    model = open_model(path, digest)
+    return Detector(model.card, runtime_for(model, device), model.fixed_size)

@@ -1,0 +1,84 @@
+"""Detection on its own: images in, a COCO file out."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pipeline.arrays import Pixels
+from pipeline.detect.coco import AS_STORED
+from pipeline.detect.naming import name_boxes
+from pipeline.detect.ready import NamedBoxes
+from pipeline.detect.search import Search
+from pipeline.errors import LittermapError, UnusablePhoto
+from pipeline.ingest.decode import decode
+from pipeline.ingest.folder import PHOTO_SUFFIXES, list_files, name_within
+from pipeline.ingest.makers import tagged_pose
+from pipeline.ingest.optics import tagged_lens
+from pipeline.ingest.tags import Tags, read_tags
+from pipeline.ingest.vetting import LEAST_HEIGHT_M
+from pipeline.geometry.camera import central_gsd_m
+from pipeline.parallel import Progress, in_threads, no_progress
+
+log = logging.getLogger(__name__)
+
+
+def find_named(search: Search, pixels: Pixels, gsd_m: float | None) -> NamedBoxes:
+    boxes = search.at(gsd_m).run(pixels)
+    named = name_boxes(boxes, search.card, gsd_m, search.least_score)
+    return NamedBoxes(boxes.corners[named.rows], named.names, named.scores)
+
+
+def detect_images(
+    sources: Sequence[Path], search: Search, gsd_m: float | None, progress: Progress = no_progress
+) -> dict[str, Any]:
+    """`gsd_m` is the scale of the images that have no pose."""
+    files = dict(_named_files(sources))
+
+    def work(path: Path) -> tuple[Tags, NamedBoxes] | UnusablePhoto:
+        try:
+            tags = read_tags(path)
+            return tags, find_named(search, decode(path), _tagged_gsd_m(tags) or gsd_m)
+        except UnusablePhoto as reason:
+            return reason
+
+    categories = {name: number for number, name in enumerate(search.card.names, 1)}
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for number, (name, result) in enumerate(zip(files.values(), in_threads(work, files), strict=True), 1):
+        progress(number, len(files))
+        if isinstance(result, UnusablePhoto):
+            log.warning("Skipped %s: %s", name, result)
+            continue
+        tags, found = result
+        images.append({"id": number, "file_name": name, "width": tags.width, "height": tags.height})
+        for (x0, y0, x1, y1), kind, score in zip(found.corners.tolist(), found.names, found.scores, strict=True):
+            box = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
+            annotations.append(
+                {"id": len(annotations) + 1, "image_id": number, "category_id": categories[kind]}
+                | {"bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0}
+                | {"score": round(float(score), 5)}
+            )
+    if not images:
+        raise LittermapError(f"{sources[0]} holds no readable JPEG, TIFF or PNG. Check the path.")
+    listed = [{"id": number, "name": name} for name, number in categories.items()]
+    return {"info": AS_STORED, "images": images, "annotations": annotations, "categories": listed}
+
+
+def _named_files(sources: Sequence[Path]) -> Iterator[tuple[Path, str]]:
+    """Several sources are named from the folder that holds them all, so that no two names clash."""
+    root = Path(os.path.commonpath([source.absolute() for source in sources]))
+    for source in sources:
+        for path in list_files(source.absolute()):
+            if path.suffix.lower() in PHOTO_SUFFIXES:
+                yield path, name_within(root, path)
+
+
+def _tagged_gsd_m(tags: Tags) -> float | None:
+    with suppress(UnusablePhoto):
+        pose = tagged_pose(tags)
+        if pose.height_m and pose.height_m >= LEAST_HEIGHT_M:
+            return central_gsd_m(tagged_lens(tags), pose.attitude.world_from_camera(), pose.height_m)
+    return None

@@ -1,0 +1,106 @@
+"""The parts of a picture that a network is run on."""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.arrays import Bools, Floats, Ints, Pixels
+from pipeline.detect.boxes import centres
+from pipeline.detect.model_card import SCREEN_CELL_PX
+
+STRIDE_PX = 32
+_SLACK_PX = 12  # two windows place the centre of one thing a little differently
+_EDGE_PX = 1.5
+_PADDING_GREY = 114
+# For small and for large things: the side of the flagged square, and the margin round it.
+_PEEKS = ((32, 32), (64, 64))
+
+
+@dataclass(frozen=True)
+class Windows:
+    """All of one size. Each answers for the things whose centre lies in its core."""
+
+    width: int
+    height: int
+    origins: Ints  # x and y of the top left corner
+    cores: Floats  # x_min, y_min, x_max, y_max in the picture
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def __getitem__(self, rows: slice | Bools) -> "Windows":
+        return Windows(self.width, self.height, self.origins[rows], self.cores[rows])
+
+    def cut(self, pixels: Pixels) -> Pixels:
+        batch = np.empty((len(self), self.height, self.width, 3), np.uint8)
+        for window, (x, y) in zip(batch, self.origins.tolist(), strict=True):
+            part = pixels[y : y + self.height, x : x + self.width]
+            rows, columns = part.shape[:2]
+            window[:rows, :columns] = part
+            window[rows:] = window[:, columns:] = _PADDING_GREY
+        return batch
+
+    def answer_for(self, owners: Ints, corners: Floats, size: tuple[int, int]) -> Bools:
+        """Whether each box, in the picture's pixels, is its window's to report and is not cut by it."""
+        middles, cores, starts = centres(corners), self.cores[owners], self.origins[owners]
+        inside = (middles >= cores[:, :2] - _SLACK_PX) & (middles <= cores[:, 2:] + _SLACK_PX)
+        ends = starts + np.array([self.width, self.height])
+        cut_before = (corners[:, :2] < starts + _EDGE_PX) & (starts > 0)
+        cut_after = (corners[:, 2:] > ends - _EDGE_PX) & (ends < size)
+        # The slack is for whole things only: a fragment there is whole in the next window.
+        in_core = (middles >= cores[:, :2]) & (middles <= cores[:, 2:])
+        return np.asarray((inside & (in_core | ~(cut_before | cut_after))).all(1))
+
+
+def _rounded_up(length: float) -> int:
+    return math.ceil(length / STRIDE_PX) * STRIDE_PX
+
+
+def tiles(size: tuple[int, int], most: tuple[int, int], overlap: int, exact: bool = False) -> Windows:
+    """The fewest equal windows that cover a picture. With `exact` they have the size `most`."""
+    axes = []
+    for length, longest in zip(size, most, strict=True):
+        shared = min(_rounded_up(overlap), longest // 2 // STRIDE_PX * STRIDE_PX)
+        count = max(1, math.ceil((length - shared) / (longest - shared)))
+        side = longest if exact else _rounded_up((length + (count - 1) * shared) / count)
+        starts = [min(i * (side - shared), max(0, _rounded_up(length - side))) for i in range(count)]
+        seams = [0, *((a + side + b) / 2 for a, b in itertools.pairwise(starts)), length]
+        axes.append((side, list(zip(starts, seams, seams[1:], strict=False))))
+    (width, across), (height, down) = axes
+    table = np.array([(x, y, x0, y0, x1, y1) for y, y0, y1 in down for x, x0, x1 in across])
+    return Windows(width, height, table[:, :2].astype(int), table[:, 2:])
+
+
+def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[Windows]:
+    """Small windows round the cells that the screen flagged, or a whole tile where that is less work.
+
+    `flags` is 2 x rows x columns, for small and for large things.
+    """
+    large = _peeks(flags[1], *_PEEKS[1], size)
+    unanswered = flags[0].copy()
+    for x0, y0, x1, y1 in (large.cores // SCREEN_CELL_PX).astype(int):
+        unanswered[y0:y1, x0:x1] = False
+    peeks = [_peeks(unanswered, *_PEEKS[0], size), large]
+    peeks = [replace(some, cores=some.cores + np.array([-1, -1, 1, 1]) * SCREEN_CELL_PX / 2) for some in peeks]
+    within = [_within(some.cores, whole.cores) for some in peeks]
+    work = sum(inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True))
+    crowded = np.asarray(work > whole.width * whole.height)
+    spared = [some[~inside[:, crowded].any(1)] for inside, some in zip(within, peeks, strict=True)]
+    return [*spared, whole[crowded]]
+
+
+def _peeks(flags: Bools, core: int, margin: int, size: tuple[int, int]) -> Windows:
+    corners = np.unique(np.argwhere(flags)[:, ::-1] * SCREEN_CELL_PX // core, axis=0) * core
+    side = core + 2 * margin
+    last = [max(0, _rounded_up(length - side)) for length in size]
+    cores = np.hstack([corners, np.minimum(corners + core, size)])
+    return Windows(side, side, np.clip(corners - margin, 0, last), cores)
+
+
+def _within(inner: Floats, outer: Floats) -> Bools:
+    """A row for each inner box, and a column for each outer one."""
+    reach = outer + np.array([-1, -1, 1, 1]) * _SLACK_PX
+    starts, ends = inner[:, None, :2] >= reach[:, :2], inner[:, None, 2:] <= reach[:, 2:]
+    return np.asarray((starts & ends).all(2))

@@ -1,0 +1,78 @@
+"""The ground as a surface through scattered points, and where rays meet it."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Floats
+from pipeline.geometry.camera import reaches_ground
+
+_NEIGHBOURS = 6
+_CLOSE_ENOUGH_M = 0.003
+_MOST_STEPS = 30
+
+
+class Ground:
+    def __init__(self, points: Floats) -> None:
+        self.points = points
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points[:, :2])
+
+    def height_m(self, xy: Floats) -> Floats:
+        count = min(_NEIGHBOURS + 1, len(self.points))
+        distances, nearest = self._tree.query(xy[:, :2], k=range(1, count + 1))
+        # Weights fall to nothing at the farthest neighbour, so the surface has no steps.
+        reach = distances[:, -1:] * 1.001 + 1e-3
+        weights = ((reach - distances) / (distances + 0.05 * reach)) ** 2
+        return np.asarray((weights * self.points[nearest, 2]).sum(1) / weights.sum(1))
+
+    def draped(self, xy: Floats) -> Floats:
+        return np.column_stack([xy[:, :2], self.height_m(xy)])
+
+    def intersect(self, origins: Floats, directions: Floats) -> Floats:
+        """Where each ray lands; NaN for rays near or above the horizon."""
+        origins = np.broadcast_to(origins, directions.shape)
+        ranges = np.full(len(directions), np.nan)
+        open_ = np.flatnonzero(reaches_ground(directions))
+        descent = -directions[open_, 2]
+        near = np.zeros(len(open_))
+        far = np.maximum(origins[open_, 2] - self.points[:, 2].min(), 0) / descent + 1
+        guess = np.clip((origins[open_, 2] - self.height_m(origins[open_])) / descent, near, far)
+        for step in range(_MOST_STEPS):
+            ranges[open_] = guess
+            points = origins[open_] + directions[open_] * guess[:, None]
+            above = points[:, 2] - self.height_m(points)
+            near, far = np.where(above > 0, guess, near), np.where(above > 0, far, guess)
+            # Stepping to the height found is quick on gentle ground; halving is sure on steep.
+            guess = guess + above / descent
+            stepped = (near < guess) & (guess < far) & (step < 6)
+            guess = np.where(stepped, guess, (near + far) / 2)
+            left = (np.abs(above) > _CLOSE_ENOUGH_M) & (far - near > _CLOSE_ENOUGH_M)
+            if not left.any():
+                break
+            open_, descent, near, far, guess = (a[left] for a in (open_, descent, near, far, guess))
+        return np.asarray(origins + directions * ranges[:, None])
+
+
+def bare_earth(points: Floats, cell_m: float) -> Floats:
+    """Thins tie points to one a cell, and drops those on trees, cars and the edges of roofs."""
+    if len(points) < 3:
+        return points
+    cells = np.floor(points[:, :2] / cell_m)
+    order = np.lexsort((points[:, 2], cells[:, 1], cells[:, 0]))
+    starts = np.flatnonzero(np.r_[True, np.diff(cells[order], axis=0).any(1)])
+    sizes = np.diff(np.r_[starts, len(order)])
+    kept = points[order[starts + sizes // 3]]  # low, but not the lowest, which may be a mismatch
+    for _ in range(3):
+        distances, nearest = KDTree(kept[:, :2]).query(kept[:, :2], k=range(1, min(25, len(kept)) + 1))
+        rise = kept[:, None, 2] - kept[nearest, 2]
+        steep = 0.3 + 0.55 * distances
+        in_a_pit = (-rise > steep).mean(1) > 0.6
+        on_top = ((rise > steep) & ~in_a_pit[nearest]).sum(1) >= 2
+        if (on_top | in_a_pit).all():
+            break
+        kept = kept[~(on_top | in_a_pit)]
+    return kept

@@ -1,0 +1,99 @@
+"""Chooses the pairs of photos worth comparing, and finds the spots that they share."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Floats, Ints
+from pipeline.geometry.features import Features
+from pipeline.geometry.camera import Camera
+
+LEAST_MATCHES = 10
+_CANDIDATES = 48
+_NEAREST = 4
+_SECTORS = 6
+_DISTINCTNESS = 0.85
+
+
+@dataclass(frozen=True)
+class Link:
+    """What two photos share."""
+
+    first: int
+    second: int
+    spots: Ints  # a row for each match: its feature in the first photo, and in the second
+    # Two of the shared places as each photo sees them, per metre of its height, as east + i north.
+    anchors: Floats
+
+
+def neighbours(middles: Floats, reaches: Floats) -> list[tuple[int, int]]:
+    """The nearest few, the next in time, and the nearest in each direction, to tie strips together."""
+    count = len(middles)
+    distances, nearest = KDTree(middles).query(middles, k=range(1, min(_CANDIDATES, count) + 1))
+    pairs = {(index, index + 1) for index in range(count - 1)}
+    for index, others in enumerate(nearest):
+        offsets = middles[others] - middles[index]
+        sectors = np.floor(np.arctan2(*offsets.T) / (2 * np.pi) * _SECTORS) % _SECTORS
+        apart = distances[index] > 0.1 * distances[index, -1]  # hovering photos show no direction
+        firsts = np.unique(sectors[apart], return_index=True)[1]
+        chosen = {*others[: _NEAREST + 1].tolist(), *others[apart][firsts].tolist()} - {index}
+        pairs.update((min(index, other), max(index, other)) for other in chosen)
+    return sorted(
+        (a, b) for a, b in pairs if np.hypot(*(middles[a] - middles[b])) < reaches[a] + reaches[b]
+    )
+
+
+def link(
+    pair: tuple[int, int], cameras: tuple[Camera, Camera], features: tuple[Features, Features]
+) -> Link | None:
+    spots = _alike(features[0].descriptors, features[1].descriptors)
+    first, second = (
+        (camera.pixel_to_plane(found.xy[spots[:, side]], 1) - camera.centre)[:, :2]
+        for side, (camera, found) in enumerate(zip(cameras, features, strict=True))
+    )
+    usable = np.isfinite(first + second).all(1)
+    spots, first, second = spots[usable], first[usable], second[usable]
+    if len(spots) < LEAST_MATCHES:
+        return None
+    # Seen from straight above, two photos differ by a shift, a turn and a scale, but for relief
+    # and wrong tilts. Those bend the picture smoothly, whereas a false match is alone.
+    frame = cameras[1].lens.width / cameras[1].lens.fx
+    fit, _ = cv2.estimateAffinePartial2D(first, second, ransacReprojThreshold=0.03 * frame)
+    if fit is None or not 1 / 3 < np.hypot(*fit[:, 0]) < 3:
+        return None
+    left_over = second - first @ fit[:, :2].T - fit[:, 2]
+    near = np.flatnonzero(np.hypot(*left_over.T) < 0.15 * frame)
+    kept = near[_move_with_their_neighbours(second[near], left_over[near], frame)]
+    # SIFT gives some spots twice, with two directions.
+    kept = kept[np.unique(second[kept], axis=0, return_index=True)[1]]
+    if len(kept) < LEAST_MATCHES:
+        return None
+    a, b = (side[kept] @ np.array([1, 1j]) for side in (first, second))
+    turn = np.vdot(a - a.mean(), b - b.mean()) / max(a.var() * len(a), 1e-12)
+    steps = np.array([-1, 1]) * max(a.std(), 0.02 * frame)
+    return Link(*pair, spots[kept], np.array([a.mean() + steps, b.mean() + turn * steps]))
+
+
+def _alike(first: Ints, second: Ints) -> Ints:
+    """Pairs in which each is the other's best, and clearly better than the next."""
+    if min(len(first), len(second)) < 2:
+        return np.empty((0, 2), np.int32)
+    a, b = (np.sqrt(d / np.maximum(d.sum(1, keepdims=True, dtype=np.float32), 1)) for d in (first, second))
+    likeness = a @ b.T
+    rows, best = np.arange(len(a)), likeness.argmax(1)
+    top = likeness[rows, best]
+    mutual = top >= likeness.max(0)[best]
+    likeness[rows, best] = 0
+    distinct = 1 - top < _DISTINCTNESS**2 * (1 - likeness.max(1))
+    return np.column_stack([rows, best])[mutual & distinct].astype(np.int32)
+
+
+def _move_with_their_neighbours(places: Floats, shifts: Floats, frame: float) -> Ints:
+    if len(places) < LEAST_MATCHES:
+        return np.empty(0, int)
+    distances, nearest = KDTree(places).query(places, k=range(2, 9))
+    apart = np.linalg.norm(shifts[nearest] - shifts[:, None], axis=2)
+    agree = (apart < 0.003 * frame + 0.12 * distances) & (distances > 0)
+    return np.flatnonzero(agree.sum(1) >= 3)

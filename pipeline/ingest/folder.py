@@ -1,0 +1,61 @@
+"""Finds the files of a flight among whatever else a card or a backup tool leaves."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from pipeline import limits
+from pipeline.errors import LittermapError
+
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff", ".png"}
+RAW_SUFFIXES = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
+# We leave this file in every folder of results, so that they are never taken for photos.
+RESULTS_MARK = ".littermap"
+_SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+
+
+def list_files(source: Path, ignored: Collection[Path] = ()) -> list[Path]:
+    """Every visible file in and below a folder, in a fixed order; or the one file given."""
+    if source.is_file():
+        return [source]
+    if not source.is_dir():
+        raise LittermapError(f"{source} does not exist. Check the path.")
+    found = []
+    for path in _walk(source, set()):
+        if path not in ignored:
+            found.append(path)
+        if len(found) > 3 * limits.PHOTOS:
+            raise too_many_photos(source)
+    return found
+
+
+def too_many_photos(source: Path) -> LittermapError:
+    return LittermapError(
+        f"{source} holds more than the limit of {limits.PHOTOS:,} photos. Split it by flight."
+    )
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in visited:  # links may lead in a circle
+        return
+    visited.add(real)
+    with os.scandir(folder) as scan:
+        entries = sorted(scan, key=lambda entry: entry.name)
+    for entry in entries:
+        if not is_visible(entry.name):
+            continue
+        if not entry.is_dir():
+            if entry.is_file() or entry.is_symlink():
+                yield folder / entry.name
+        elif not (folder / entry.name / RESULTS_MARK).exists():
+            yield from _walk(folder / entry.name, visited)
+
+
+def is_visible(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
+
+
+def name_within(source: Path, path: Path) -> str:
+    """What a file is called in the outputs. Bytes that are not text are replaced."""
+    name = path.name if path == source else path.relative_to(source).as_posix()
+    return os.fsencode(name).decode(errors="replace")

@@ -1,0 +1,135 @@
+"""Where each maker puts a photo's position, height and angles."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from pipeline.errors import UnusablePhoto
+from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
+from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, Pose
+from pipeline.ingest.tags import Tags
+
+
+@dataclass(frozen=True)
+class _Angles:
+    pattern: str  # the tag's name, with {} for Yaw, Pitch or Roll
+    of_airframe: bool  # then straight down is pitch 0, and otherwise -90
+    make: str = ""
+    yaw: str = ""
+
+
+_ANGLES = (
+    _Angles("dji:Gimbal{}Degree", of_airframe=False),
+    _Angles("drone:Gimbal{}Degree", of_airframe=False),
+    _Angles("skydio:CameraOrientationNED/{}", of_airframe=False),
+    _Angles("parrot:Camera{}Degree", of_airframe=False),
+    _Angles("Camera:{}", of_airframe=False, make="autel"),
+    _Angles("Camera:{}", of_airframe=True),
+    _Angles("sensefly:{}Angle", of_airframe=True, yaw="sensefly:Heading"),
+)
+_LATITUDE = ("dji:GpsLatitude", "dji:Latitude", "skydio:Latitude", "sensefly:Latitude")
+_LONGITUDE = (
+    "dji:GpsLongitude",
+    "dji:GpsLongtitude",
+    "dji:Longitude",
+    "skydio:Longitude",
+    "sensefly:Longitude",
+)
+_ALTITUDE = ("dji:AbsoluteAltitude", "skydio:AbsoluteAltitude", "sensefly:AltitudeWGS84")
+_HEIGHT = (
+    "dji:RelativeAltitude",
+    "drone:RelativeAltitude",
+    "sensefly:Height",
+    "Camera:AboveGroundAltitude",
+)
+_HEADING = ("dji:FlightYawDegree", "drone:FlightYawDegree", "exif:GPSImgDirection")
+_RTK_FIXED = 50
+_BEST_SIGMA_M = 0.03  # the antenna's offset and the shutter's delay are not modelled
+_HIGHEST_M = 10_000
+
+
+def tagged_pose(tags: Tags) -> Pose:
+    latitude, longitude = _position(tags)
+    altitude = tags.number(*_ALTITUDE)
+    if altitude is None and (altitude := tags.number("exif:GPSAltitude")):
+        altitude *= -1 if tags.text("exif:GPSAltitudeRef") in ("1", "0x01") else 1
+    altitude, height = (
+        None if value is None or abs(value) > _HIGHEST_M else value
+        for value in (altitude, tags.number(*_HEIGHT))
+    )
+    return Pose(latitude, longitude, altitude, height, _attitude(tags), *_sigmas(tags))
+
+
+def _position(tags: Tags) -> tuple[float, float]:
+    in_xmp = tags.number(*_LATITUDE), tags.number(*_LONGITUDE)
+    in_exif = _exif_degrees(tags, "GPSLatitude"), _exif_degrees(tags, "GPSLongitude")
+    for latitude, longitude in (in_xmp, in_exif):
+        if latitude is None or longitude is None or not (latitude or longitude):
+            continue
+        if abs(latitude) <= 90 and abs(longitude) <= 180:
+            return latitude, longitude
+    raise UnusablePhoto("it has no valid GPS position; give the flight's log with --telemetry")
+
+
+def _exif_degrees(tags: Tags, name: str) -> float | None:
+    if not (parts := tags.numbers(f"exif:{name}")[:3]):
+        return None
+    # In XMP's form of these tags the letter follows the numbers.
+    side = tags.text(f"exif:{name}Ref") or tags.text(f"exif:{name}")[-1]
+    degrees = sum(abs(part) / 60.0**place for place, part in enumerate(parts))
+    return -degrees if side.upper().startswith(("S", "W")) or parts[0] < 0 else degrees
+
+
+def _attitude(tags: Tags) -> Attitude:
+    heading = tags.number(*_HEADING)
+    for maker in _ANGLES:
+        yaw, pitch, roll = (tags.number(maker.pattern.format(a)) for a in ("Yaw", "Pitch", "Roll"))
+        if pitch is None or maker.make not in tags.text("exif:Make").lower():
+            continue
+        yaw = tags.number(maker.yaw) if maker.yaw else yaw
+        if not (yaw or pitch or roll):
+            break  # some gimbals write zeros whichever way they look
+        if yaw is None or (yaw == 0 and heading is not None and 30 < heading % 360 < 330):
+            yaw = heading
+        if maker.of_airframe:
+            return Attitude(yaw, pitch, roll or 0, -90, AIRFRAME_SIGMA_DEG)
+        return Attitude(yaw, pitch, roll or 0, 0, GIMBAL_SIGMA_DEG)
+    return Attitude(heading or None)
+
+
+def _sigmas(tags: Tags) -> tuple[float, float]:
+    if tags.number("dji:RtkFlag") == _RTK_FIXED:
+        across = max(tags.number("dji:RtkStdLon") or 0, tags.number("dji:RtkStdLat") or 0)
+        up = tags.number("dji:RtkStdHgt") or 0
+    else:
+        across = tags.number("Camera:GPSXYAccuracy") or PLAIN_GPS_SIGMA_M
+        up = tags.number("Camera:GPSZAccuracy") or (1.0 if tags.text(*_HEIGHT) else 3.0)
+    return min(max(across, _BEST_SIGMA_M), 50), min(max(up, _BEST_SIGMA_M), 50)
+
+
+def taken_at(tags: Tags) -> datetime | None:
+    text = tags.text("exif:DateTimeOriginal", "xmp:CreateDate", "exif:DateTime")
+    text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)
+    if len(text) == len("2000-01-01 00:00:00"):
+        fraction = tags.text("exif:SubSecTimeOriginal").strip()
+        zone = tags.text("exif:OffsetTimeOriginal")
+        text += f".{fraction}" if fraction.isdecimal() else ""
+        text += zone if re.fullmatch(r"[+-][01]\d:[0-5]\d", zone) else ""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return time if time.year > 1970 else None
+
+
+def camera_name(tags: Tags) -> str:
+    parts = (tags.text("exif:Make", "tiff:Make"), tags.text("exif:Model", "tiff:Model"))
+    return " ".join(filter(None, parts)) or "unknown camera"
+
+
+def check_shows_colour(tags: Tags) -> None:
+    bands = next((text for key, text in tags.values.items() if key.endswith(":bandname")), "RGB")
+    if tags.text("dji:ImageSource") == "InfraredCamera" or "LWIR" in bands:
+        raise UnusablePhoto("it is a thermal frame; litter is found in colour photos")
+    if not tags.has_colour or (bands.upper() != "RGB" and bands.count(",") < 2):
+        raise UnusablePhoto("it has one spectral band; litter is found in colour photos")

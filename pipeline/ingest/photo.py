@@ -1,0 +1,64 @@
+"""What is known of a photo before its pixels are decoded."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from pipeline.geometry.attitude import Attitude
+from pipeline.geometry.lens import Lens
+
+PLAIN_GPS_SIGMA_M = 1.5
+
+
+@dataclass(frozen=True)
+class Pose:
+    """Where tags or a log say that the camera was."""
+
+    latitude: float
+    longitude: float
+    altitude_m: float | None = None  # above some datum, and not the same one on every flight
+    height_m: float | None = None  # above take-off
+    attitude: Attitude = field(default_factory=Attitude)
+    sigma_m: float = PLAIN_GPS_SIGMA_M
+    vertical_sigma_m: float = 1.0
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str  # its path within the mission's folder
+    path: Path
+    digest: str  # of its content, by which it is known
+    taken_at: datetime | None  # by the camera's own clock
+    camera: str
+    lens: Lens
+    pose: Pose
+
+
+@dataclass(frozen=True)
+class Skipped:
+    photo: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Flight:
+    photos: tuple[Photo, ...]
+    skipped: tuple[Skipped, ...]
+
+    def without(self, reasons: dict[str, str]) -> "Flight":
+        """Moves the named photos to the skipped ones."""
+        return Flight(
+            tuple(photo for photo in self.photos if photo.name not in reasons),
+            self.skipped + tuple(Skipped(*pair) for pair in reasons.items()),
+        )
+
+    @property
+    def surveyed_at(self) -> str | None:
+        """When the first photo was taken, in ISO 8601."""
+        times = [photo.taken_at for photo in self.photos if photo.taken_at]
+        return min(times, key=clock_seconds).isoformat(timespec="seconds") if times else None
+
+
+def clock_seconds(time: datetime) -> float:
+    """What the clock read, whatever zone it was set to."""
+    return (time.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds()

@@ -1,0 +1,93 @@
+"""Sets aside the photos that do not belong in a survey, which shows only beside the others."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from pipeline.errors import LittermapError
+from pipeline.ingest.photo import Flight, Photo, clock_seconds
+
+LEAST_HEIGHT_M = 1.5
+_LEAST_DEPRESSION_DEG = 15.0
+_SITE_GAP_M = 5000
+_EARTH_RADIUS_M = 6_371_000
+
+
+def vetted(flight: Flight, source: Path) -> Flight:
+    """In the order taken, and the same whatever the files are called."""
+    flight = flight.without(_copies(flight.photos))
+    flight = flight.without(_not_of_the_ground(flight.photos))
+    flight = flight.without(_strays(flight.photos, source))
+    order = sorted(flight.photos, key=lambda p: (clock_seconds(p.taken_at) if p.taken_at else 0, p.digest))
+    return Flight(tuple(order), tuple(sorted(flight.skipped, key=lambda one: one.photo)))
+
+
+def require_photos(flight: Flight, source: Path) -> Flight:
+    if flight.photos:
+        return flight
+    if not flight.skipped:
+        raise LittermapError(f"{source} holds no photo or video. Check the path.")
+    example = {one.reason: one.photo for one in reversed(flight.skipped)}
+    reasons = Counter(one.reason for one in flight.skipped).most_common(5)
+    lines = [
+        f"  {example[reason]}{f' and {count - 1} more' if count > 1 else ''}: {reason}"
+        for reason, count in reasons
+    ]
+    raise LittermapError("\n".join([f"No photo in {source} can be used:", *lines]))
+
+
+def _copies(photos: Sequence[Photo]) -> dict[str, str]:
+    """The same content, or the same shot saved again in another size or format."""
+    first: dict[object, Photo] = {}
+    reasons = {}
+    for photo in sorted(photos, key=lambda p: (-p.lens.width * p.lens.height, len(p.name), p.name)):
+        place = (photo.pose.latitude, photo.pose.longitude)
+        shot = (PurePosixPath(photo.name).stem, photo.taken_at, photo.camera, place)
+        if original := first.get(photo.digest) or first.get(shot):
+            reasons[photo.name] = f"it is a copy of {original.name}"
+        else:
+            first[photo.digest] = first[shot] = photo
+    return reasons
+
+
+def _not_of_the_ground(photos: Sequence[Photo]) -> dict[str, str]:
+    heights = [photo.pose.height_m for photo in photos if photo.pose.height_m is not None]
+    # From a cliff or a roof, a whole flight may be at or below its take-off.
+    climbed = bool(heights) and np.percentile(heights, 75) > 2 * LEAST_HEIGHT_M
+    reasons = {}
+    for photo in photos:
+        pose = photo.pose
+        if climbed and pose.height_m is not None and abs(pose.height_m) < LEAST_HEIGHT_M:
+            reasons[photo.name] = "it was taken on the ground, before take-off or after landing"
+        elif pose.attitude.depression_deg < _LEAST_DEPRESSION_DEG:
+            reasons[photo.name] = "it looks at the horizon; point the camera down"
+    return reasons
+
+
+def _strays(photos: Sequence[Photo], source: Path) -> dict[str, str]:
+    if len(photos) < 2:
+        return {}
+    lon, lat = np.radians([(photo.pose.longitude, photo.pose.latitude) for photo in photos]).T
+    globe = _EARTH_RADIUS_M * np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    places, place_of = np.unique(globe.round(-2), axis=0, return_inverse=True)
+    near = KDTree(places).query_pairs(_SITE_GAP_M, output_type="ndarray")
+    links = coo_array((np.ones(len(near)), near.T), shape=(len(places),) * 2)
+    sites = connected_components(links, directed=False)[1][place_of]
+    sizes = np.bincount(sites)
+    home = int(np.flatnonzero(sites == sizes.argmax())[0])
+    reasons = {}
+    for index in np.flatnonzero(sites != sites[home]):
+        away = f"{np.linalg.norm(globe[index] - globe[home]) / 1000:.0f} km"
+        size = sizes[sites[index]]
+        if size == sizes.max() or (size > 2 and size > 0.02 * sizes.max()):
+            raise LittermapError(
+                f"{source} holds two sites, {away} apart: {photos[home].name} is at one and "
+                f"{photos[index].name} at the other. Put each site in a folder of its own."
+            )
+        reasons[photos[index].name] = f"its position is {away} from the rest of the flight"
+    return reasons

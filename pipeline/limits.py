@@ -1,0 +1,9 @@
+"""Sizes past which input is refused, all well above real use."""
+
+PIXELS_PER_PHOTO = 250_000_000
+BYTES_PER_PHOTO = 2_000_000_000
+METADATA_BYTES = 32_000_000
+PHOTOS = 100_000
+TEXT_FILE_BYTES = 1_000_000_000
+HEATMAP_CELLS = 200_000_000  # of ground that was seen, not of its bounding box
+RASTER_SIDE = 500_000

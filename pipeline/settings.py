@@ -1,0 +1,102 @@
+"""What a run can be told. Flags, the TOML file and the flows' parameters all use this model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from pipeline.validation import read_toml, validated
+
+SITE_FILE_NAME = "littermap.toml"
+Device = Literal["auto", "cpu", "cuda", "mps"]
+_Latitude = Annotated[float, Field(ge=-90, le=90)]
+_Longitude = Annotated[float, Field(ge=-180, le=180)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: Path | None = Field(None, description="our ONNX model, or an Ultralytics .pt or .onnx")
+    detections: Path | None = Field(None, description="ready COCO boxes, instead of a model")
+    min_score: float | None = Field(
+        None, ge=0, le=1, description="lowest score kept; default: the model's own threshold"
+    )
+    screen: bool = Field(True, description="search only where the screening network sees something")
+    device: Device = Field("auto", description="where the model runs")
+
+    height_m: float | None = Field(
+        None, ge=1, le=2000, description="metres above the ground, instead of the photos' tags"
+    )
+    camera: Path | None = Field(None, description="lens calibration, as JSON")
+    telemetry: Path | None = Field(None, description="poses from a .tlog, .bin, .srt or geo.txt")
+    clock_offset_s: float | None = Field(
+        None, description="seconds to add to the camera's clock to get the log's; default: estimated"
+    )
+    dem: Path | None = Field(None, description="a raster of ground heights")
+    area: Path | None = Field(None, description="polygons to survey")
+    exclude: Path | None = Field(None, description="polygons to leave out")
+    zones: Path | None = Field(None, description="polygons or lines to total the litter by")
+
+    bandwidth_m: Annotated[float, Field(ge=0.25, le=100)] | Literal["auto"] = Field(
+        2.0, description="metres, of the density's Gaussian kernel, or 'auto'"
+    )
+    hotspot_per_m2: float = Field(0.2, gt=0, description="density above which ground is a hotspot")
+    large_item_m: float = Field(0.5, gt=0, description="size from which an item is its own stop")
+    route_share: float = Field(0.8, ge=0, le=1, description="share of the items the route reaches")
+    route_start: tuple[_Latitude, _Longitude] | None = Field(
+        None, description="latitude,longitude where the crew starts"
+    )
+    imagery: bool = Field(True, description="put the mosaic and photo crops in the outputs")
+
+    keep_runs: int = Field(5, ge=1, description="unedited runs kept of each mission")
+    dask_address: str | None = Field(None, description="flows: a Dask scheduler to spread photos on")
+    nightly_cron: str = Field("0 2 * * *", description="serve: when the nightly flow runs")
+    timezone: str | None = Field(None, description="serve: of the schedule; default: this machine's")
+    settle_s: float = Field(
+        120, ge=0, description="nightly: seconds a folder must lie unchanged to count as copied"
+    )
+
+    @field_validator("route_start", mode="before")
+    @classmethod
+    def _split_at_the_comma(cls, value: Any) -> Any:
+        return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+
+    def given(self) -> dict[str, Any]:
+        """What was set rather than defaulted, as plain values."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def affecting_results(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude=OPERATIONAL)
+
+    def files(self) -> dict[str, Path]:
+        return {name: value for name, value in self if isinstance(value, Path)}
+
+    def anchored(self, folder: Path) -> "Settings":
+        """With relative paths read from `folder`, so that they hold from any working directory."""
+        absolute = {name: (folder / p.expanduser()).resolve() for name, p in self.files().items()}
+        return self.model_copy(update=absolute)
+
+
+# How and when the work is done, not what comes out.
+OPERATIONAL = {"device", "keep_runs", "dask_address", "nightly_cron", "timezone", "settle_s"}
+
+
+def read_settings(path: Path) -> Settings:
+    return validated(Settings, read_toml(path), str(path)).anchored(path.parent)
+
+
+def site_settings(data: Path) -> Settings:
+    """From the settings file in the folder that holds the missions, if there is one."""
+    file = data / SITE_FILE_NAME
+    return read_settings(file) if file.is_file() else Settings()
+
+
+def layered(*layers: Mapping[str, Any]) -> Settings:
+    """Later layers outrank earlier ones. A model and ready boxes displace each other."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        if layer.get("model") and not layer.get("detections"):
+            values.pop("detections", None)
+        values.update(layer)
+    return validated(Settings, values, "Settings")

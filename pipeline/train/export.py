@@ -1,0 +1,108 @@
+"""Between networks in torch and our model file: one ONNX graph that carries its own card."""
+
+import io
+import pickle
+import warnings
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+from ultralytics.nn.modules import Detect
+from ultralytics.nn.tasks import torch_safe_load
+
+from pipeline.detect.model_card import METADATA_KEY, SCREEN_OUTPUT, ModelCard
+from pipeline.detect.model_file import ModelFile
+from pipeline.errors import LittermapError
+from pipeline.files import replacing
+from pipeline.train.architectures import Network
+from pipeline.train.checkpoint import Checkpoint
+from pipeline.train.settings import Design
+from pipeline.validation import validated
+
+_PREFIX = "network."
+
+
+class _Outputs(nn.Module):
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.network = deepcopy(network).float().cpu().to(memory_format=torch.contiguous_format).eval()
+        head = self.network.model[-1]
+        head.export, head.dynamic, head.format = True, True, "onnx"
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        screen = getattr(self.network, "screen", None)
+        return (self.network(images), screen(images)) if screen else (self.network(images),)
+
+
+def write_model(network: Any, card: ModelCard, path: Path) -> None:
+    """Nothing is folded, so the graph holds each weight under its name and can be trained further."""
+    outputs = ["output0", *([SCREEN_OUTPUT] if getattr(network, "screen", None) else [])]
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            _Outputs(network).eval(),
+            (torch.zeros(1, 3, 128, 160),),
+            buffer,  # type: ignore[arg-type]
+            input_names=["images"],
+            output_names=outputs,
+            dynamic_axes={"images": {0: "batch", 2: "height", 3: "width"}},
+            opset_version=17,
+            do_constant_folding=False,
+            dynamo=False,
+        )
+    model = onnx.load_model_from_string(buffer.getvalue())
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+    with replacing(path) as unfinished:
+        unfinished.write_bytes(model.SerializeToString())
+
+
+def _untrained(card: ModelCard) -> Network:
+    return Network(validated(Design, card.design or {}, "The model's design"), card.names)
+
+
+def network_of(model: ModelFile) -> Network:
+    if model.card.design is None:
+        raise LittermapError(f"{model.path} was not made by `littermap train`. Give one that was.")
+    graph = onnx.load_model_from_string(model.onnx).graph
+    stored = {one.name: torch.tensor(numpy_helper.to_array(one)) for one in graph.initializer}
+    for node in graph.node:  # equal weights are stored once
+        if node.op_type == "Identity" and node.input[0] in stored:
+            stored[node.output[0]] = stored[node.input[0]]
+    network = _untrained(model.card)
+    weights = {name.removeprefix(_PREFIX): tensor for name, tensor in stored.items()}
+    missing = network.load_state_dict(weights, strict=False).missing_keys
+    if any(not name.endswith("num_batches_tracked") for name in missing):
+        raise LittermapError(f"{model.path} lacks weights of its own design. Export it again.")
+    return network.eval()
+
+
+def read_checkpoint(folder: Path) -> tuple[Network, ModelCard]:
+    """The best network of a training run so far."""
+    if (saved := Checkpoint.load(folder)) is None:
+        raise LittermapError(f"{folder} holds no finished epoch. Give the folder of a training run.")
+    card = validated(ModelCard, saved.facts["card"], str(folder))
+    network = _untrained(card)
+    network.load_state_dict(saved.tensors["best"])
+    return network.eval(), card
+
+
+def read_ultralytics(path: Path) -> tuple[Any, ModelCard]:
+    """Only tensors and Ultralytics' own classes are unpickled."""
+    try:
+        saved, _ = torch_safe_load(str(path.resolve()), safe_only=True)
+        network = (saved.get("ema") or saved["model"]).float().eval()
+        head = network.model[-1]
+    except (pickle.UnpicklingError, TypeError, KeyError, AttributeError, RuntimeError, EOFError) as error:
+        raise LittermapError(
+            f"{path} is damaged, or holds more than an Ultralytics model's weights. "
+            "Export it to ONNX where it was trained."
+        ) from error
+    if type(head) is not Detect:
+        raise LittermapError(f"{path} is no detection model. Give one trained for `detect`.")
+    if head.end2end:
+        head.end2end = False
+    return network, ModelCard(names=tuple(str(network.names[i]) for i in range(head.nc)))

@@ -1,0 +1,114 @@
+"""Scores boxes against labels with a standard COCO library."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from faster_coco_eval import COCO, COCOeval_faster
+
+from pipeline.arrays import Floats, Ints
+from pipeline.detect.boxes import ious, sides
+from pipeline.detect.ready import NamedBoxes
+
+POOLED = "all classes pooled"
+BACKGROUND = "nothing"
+_SIZES = {"all": (0, 1e10), "under 16 px": (0, 16**2), "16 to 32 px": (16**2, 32**2), "over 32 px": (32**2, 1e10)}
+_MOST_BOXES = 1000
+
+
+@dataclass(frozen=True)
+class Result:
+    """One image's labels, and all that the model raised in it."""
+
+    truth: NamedBoxes
+    found: NamedBoxes
+    area_m2: float | None
+
+
+@dataclass(frozen=True)
+class Score:
+    labels: int
+    ap50: float | None
+    ap50_95: float | None
+    precision: float | None  # this and recall are at the threshold, and an IoU of 0.5
+    recall: float | None
+    curve: list[float]  # precision at recalls of 0 to 1
+
+
+def scores_by_size(results: Sequence[Result], name: str, threshold: float) -> dict[str, Score]:
+    """For one class, or for POOLED. Sizes are the square root of a box's area."""
+    truth, found = (_coco([getattr(r, side) for r in results], name) for side in ("truth", "found"))
+    evaluation = COCOeval_faster(truth, found, "bbox", print_function=lambda *_: None)
+    evaluation.params.areaRng = [list(limits) for limits in _SIZES.values()]
+    evaluation.params.areaRngLbl = list(_SIZES)
+    evaluation.params.maxDets = [_MOST_BOXES]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    pairs = np.concatenate([_areas_matched(result, name, threshold) for result in results])
+    scores = {}
+    for place, (size, (low, high)) in enumerate(_SIZES.items()):
+        precisions = evaluation.eval["precision"][:, :, 0, place, 0]
+        # A box has the size of the label that it matches.
+        area = np.where(np.isnan(pairs[:, 0]), pairs[:, 1], pairs[:, 0])
+        labelled, raised = np.isfinite(pairs[(low <= area) & (area < high)]).T
+        labels, hits = int(labelled.sum()), int((labelled & raised).sum())
+        scores[size] = Score(
+            labels,
+            float(precisions[0].clip(0).mean()) if labels else None,
+            float(precisions.clip(0).mean()) if labels else None,
+            hits / int(raised.sum()) if raised.any() else None,
+            hits / labels if labels else None,
+            precisions[0].clip(0).tolist(),
+        )
+    return scores
+
+
+def confusion(results: Sequence[Result], names: Sequence[str], threshold: float) -> Ints:
+    """Rows are what it is, columns what it was called. The last of each is BACKGROUND."""
+    matrix = np.zeros((len(names) + 1,) * 2, int)
+    for result in results:
+        found = _only(result.found, POOLED, threshold)
+        for label, box in _matched(result.truth.corners, found.corners):
+            row = -1 if label < 0 else names.index(result.truth.names[label])
+            matrix[row, -1 if box < 0 else names.index(found.names[box])] += 1
+    return matrix
+
+
+def _only(boxes: NamedBoxes, name: str, threshold: float = 0) -> NamedBoxes:
+    rows = np.argsort(-boxes.scores, kind="stable")
+    rows = rows[((boxes.names == name) | (name == POOLED))[rows] & (boxes.scores[rows] >= threshold)]
+    return NamedBoxes(boxes.corners[rows], boxes.names[rows], boxes.scores[rows])
+
+
+def _matched(labels: Floats, boxes: Floats) -> list[tuple[int, int]]:
+    """COCO's rule: best box first, each label once. A label or box left alone is paired with -1."""
+    pairs, free = [], np.ones(len(labels), bool)
+    for box, overlap in enumerate(ious(boxes, labels)):
+        label = int(np.argmax(overlap * free)) if (overlap * free >= 0.5).any() else -1
+        free[label : label + 1 if label >= 0 else 0] = False
+        pairs.append((label, box))
+    return pairs + [(int(label), -1) for label in np.flatnonzero(free)]
+
+
+def _areas_matched(result: Result, name: str, threshold: float) -> Floats:
+    labels, boxes = _only(result.truth, name).corners, _only(result.found, name, threshold).corners
+    pairs = np.array(_matched(labels, boxes), int).reshape(-1, 2)
+    areas = [np.r_[sides(corners).prod(1), np.nan] for corners in (labels, boxes)]
+    return np.column_stack([areas[0][pairs[:, 0]], areas[1][pairs[:, 1]]])
+
+
+def _coco(images: Sequence[NamedBoxes], name: str) -> Any:
+    rows = [
+        {"image_id": image, "category_id": 1, "iscrowd": 0, "score": score}
+        | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0)}
+        for image, boxes in enumerate((_only(some, name) for some in images), 1)
+        for (x0, y0, x1, y1), score in zip(boxes.corners.tolist(), boxes.scores.tolist(), strict=True)
+    ]
+    return COCO(
+        {
+            "images": [{"id": number + 1} for number in range(len(images))],
+            "annotations": [{"id": number, **row} for number, row in enumerate(rows, 1)],
+            "categories": [{"id": 1, "name": name}],
+        }
+    )
