@@ -1,0 +1,1 @@
+"""Prefect flows round the stages of pipeline.mission."""

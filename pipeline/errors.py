@@ -13,6 +13,9 @@ class UnusablePhoto(LittermapError):
 
 def explain_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
-    remedies = {errno.ENOSPC: "Free some space and run again", errno.EACCES: "Check its permissions"}
+    remedies = {
+        errno.ENOSPC: "Free some space and run again",
+        errno.EACCES: "Check its permissions",
+    }
     remedy = remedies.get(error.errno or 0, "Check the path and the disk")
     return f"{where}{error.strerror}. {remedy}." if error.strerror else str(error)

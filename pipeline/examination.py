@@ -53,7 +53,9 @@ class Job:
 
     def missing(self, cache: Cache) -> set[type]:
         wanted: list[type] = [Features, Preview] if self.preview_factor else []
-        wanted += [Boxes, Crops] if isinstance(self.boxes, Search) else [Crops] if self.boxes else []
+        wanted += (
+            [Boxes, Crops] if isinstance(self.boxes, Search) else [Crops] if self.boxes else []
+        )
         return {kind for kind in wanted if not cache.has(self.key(kind))}
 
 
@@ -103,4 +105,6 @@ def _crops(pixels: Pixels, corners: Floats) -> Crops:
         encode_jpeg(reduced(pixels[y0:y1, x0:x1], -(-max(x1 - x0, y1 - y0) // _CROP_PX[1])))
         for (x0, y0), (x1, y1) in zip(starts.tolist(), ends.tolist(), strict=True)
     ]
-    return Crops(np.frombuffer(b"".join(jpegs), np.uint8), np.cumsum([len(j) for j in jpegs], dtype=int))
+    return Crops(
+        np.frombuffer(b"".join(jpegs), np.uint8), np.cumsum([len(j) for j in jpegs], dtype=int)
+    )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from pipeline.errors import LittermapError
 from pipeline.validation import read_toml, validated
 
 SITE_FILE_NAME = "littermap.toml"
@@ -31,7 +32,8 @@ class Settings(BaseModel):
     camera: Path | None = Field(None, description="lens calibration, as JSON")
     telemetry: Path | None = Field(None, description="poses from a .tlog, .bin, .srt or geo.txt")
     clock_offset_s: float | None = Field(
-        None, description="seconds to add to the camera's clock to get the log's; default: estimated"
+        None,
+        description="seconds to add to the camera's clock to get the log's; default: estimated",
     )
     dem: Path | None = Field(None, description="a raster of ground heights")
     area: Path | None = Field(None, description="polygons to survey")
@@ -50,9 +52,13 @@ class Settings(BaseModel):
     imagery: bool = Field(True, description="put the mosaic and photo crops in the outputs")
 
     keep_runs: int = Field(5, ge=1, description="unedited runs kept of each mission")
-    dask_address: str | None = Field(None, description="flows: a Dask scheduler to spread photos on")
+    dask_address: str | None = Field(
+        None, description="flows: a Dask scheduler to spread photos on"
+    )
     nightly_cron: str = Field("0 2 * * *", description="serve: when the nightly flow runs")
-    timezone: str | None = Field(None, description="serve: of the schedule; default: this machine's")
+    timezone: str | None = Field(
+        None, description="serve: of the schedule; default: this machine's"
+    )
     settle_s: float = Field(
         120, ge=0, description="nightly: seconds a folder must lie unchanged to count as copied"
     )
@@ -71,6 +77,12 @@ class Settings(BaseModel):
 
     def files(self) -> dict[str, Path]:
         return {name: value for name, value in self if isinstance(value, Path)}
+
+    def require_files(self) -> None:
+        """So that a slip of the finger shows before the long work, not after it."""
+        for name, path in self.files().items():
+            if not path.exists():
+                raise LittermapError(f"The {name} file {path} does not exist. Check the path.")
 
     def anchored(self, folder: Path) -> "Settings":
         """With relative paths read from `folder`, so that they hold from any working directory."""

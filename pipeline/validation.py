@@ -64,7 +64,9 @@ def _explained(model: type[BaseModel], error: ValidationError, origin: str) -> L
 
 def _describe(model: type[BaseModel], fault: ErrorDetails) -> str:
     # Pydantic also names the branches of a union, which mean nothing to a user.
-    name = ".".join(str(part) for part in fault["loc"] if not re.search(r"[\[-]\D*(float|')", str(part)))
+    name = ".".join(
+        str(part) for part in fault["loc"] if not re.search(r"[\[-]\D*(float|')", str(part))
+    )
     if fault["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name.lower(), model.model_fields, n=1, cutoff=0.5)
         advice = f"use '{close[0]}'" if close else f"use one of {', '.join(model.model_fields)}"

@@ -9,7 +9,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("images", type=Path, nargs="+", metavar="IMAGES", help="files or folders")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.json")
     parser.add_argument(
-        "--gsd", type=flags.gsd, metavar="METRES_PER_PIXEL", help="scale of images that have no pose"
+        "--gsd",
+        type=flags.gsd,
+        metavar="METRES_PER_PIXEL",
+        help="scale of images that have no pose",
     )
     flags.add_flags(parser, Settings, ("model", "min_score", "screen", "device"))
 
@@ -22,7 +25,9 @@ def execute(options: argparse.Namespace) -> None:
     from pipeline.files import write_json
 
     if options.out.suffix.lower() != ".json":
-        raise LittermapError(f"--out {options.out} is not a .json file. Give a name like boxes.json.")
+        raise LittermapError(
+            f"--out {options.out} is not a .json file. Give a name like boxes.json."
+        )
     search = Search.by(layered(flags.given(options)))
     with progress_bar("detect") as progress:
         coco = detect_images(options.images, search, options.gsd, progress)

@@ -12,11 +12,18 @@ from pipeline.validation import read_toml, validated
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, metavar="DATA", help="a COCO or YOLO dataset, or its folder")
-    add("--images", type=Path, metavar="DIR", help="where a COCO file's images are, if not beside it")
+    add(
+        "--images",
+        type=Path,
+        metavar="DIR",
+        help="where a COCO file's images are, if not beside it",
+    )
     add("--split", choices=("train", "val", "test"), help="only this published split")
     add("--gsd", type=flags.gsd, metavar="METRES_PER_PIXEL", help="scale of the images")
     add("--reduce-to", type=flags.gsd, metavar="METRES_PER_PIXEL", help="as if flown higher")
-    add("--synthetic", type=int, metavar="N", help="composite N scenes from what --config holds out")
+    add(
+        "--synthetic", type=int, metavar="N", help="composite N scenes from what --config holds out"
+    )
     add("--config", type=Path, metavar="FILE", help="the settings that the model was trained with")
     add("--out", type=Path, default=Path("outputs/evaluation"), metavar="DIR")
     flags.add_flags(parser, Settings, ("model", "min_score", "screen", "device"))
@@ -52,7 +59,9 @@ def _samples(options: argparse.Namespace, scratch: Path) -> list[Any]:
         settings = validated(TrainSettings, values | {"validate_on": ()}, str(options.config))
         held_out = gather([options.data], settings, scratch, ("test",))["test"]
         return synthetic_samples(held_out, options.synthetic)
-    photos = read_coco(options.data, options.images) if options.images else read_labelled(options.data)
+    photos = (
+        read_coco(options.data, options.images) if options.images else read_labelled(options.data)
+    )
     chosen = [photo for photo in photos if options.split in (None, photo.split)]
     return photo_samples(chosen, options.gsd, options.reduce_to)
 
@@ -70,4 +79,7 @@ def _print(report: dict[str, Any]) -> None:
         print(f"{name:24}{score['labels']:>7}{''.join(map(figure, values))}")
     print(f"{'mean of classes':31}{figure(report['map50'])}{figure(report['map50_95'])}")
     rate = report["false_alarms_per_hectare"]
-    print(f"{report['false_alarms']} false alarms" + ("" if rate is None else f", {rate:.0f} a hectare"))
+    print(
+        f"{report['false_alarms']} false alarms"
+        + ("" if rate is None else f", {rate:.0f} a hectare")
+    )

@@ -34,8 +34,8 @@ def _form(field: FieldInfo, unit: str | None) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(field.annotation) is Literal:
         return {"choices": get_args(field.annotation)}
-    if field.default == ():
-        return {"nargs": "+", "metavar": "NAME"}
+    if get_origin(field.annotation) is tuple:
+        return {"nargs": "*", "metavar": "NAME"}
     return {"metavar": unit or ("FILE" if "Path" in str(field.annotation) else "VALUE")}
 
 

@@ -1,11 +1,11 @@
 """Progress bars for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from pipeline.parallel import Progress
+from pipeline.parallel import Progress, Result
 
 
 @contextmanager
@@ -24,3 +24,8 @@ def progress_bar(label: str) -> Iterator[Progress]:
     finally:
         for bar in bars:
             bar.close()
+
+
+def under_a_bar(name: str, work: Callable[[Progress], Result]) -> Result:
+    with progress_bar(name) as progress:
+        return work(progress)

@@ -8,10 +8,17 @@ from pipeline.validation import read_toml, validated
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "datasets", type=Path, nargs="+", metavar="DATA", help="COCO or YOLO datasets, or their folders"
+        "datasets",
+        type=Path,
+        nargs="+",
+        metavar="DATA",
+        help="COCO or YOLO datasets, or their folders",
     )
     parser.add_argument(
-        "--out", type=Path, default=Path("outputs/training"), metavar="DIR",
+        "--out",
+        type=Path,
+        default=Path("outputs/training"),
+        metavar="DIR",
         help="the run's folder; a run that is already there is resumed",
     )
     parser.add_argument("--config", type=Path, metavar="FILE", help="these settings, as TOML")

@@ -43,7 +43,9 @@ def sides(corners: Floats) -> Floats:
 
 def overlaps(first: Floats, second: Floats) -> Floats:
     """The area that two boxes share; the arguments broadcast."""
-    extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(
+        first[..., :2], second[..., :2]
+    )
     return np.asarray(np.maximum(extent, 0).prod(-1))
 
 

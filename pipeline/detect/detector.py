@@ -22,7 +22,9 @@ _COARSE_SHARE = 0.6  # of the largest known size: from there a coarser pass take
 
 
 class Detector:
-    def __init__(self, card: ModelCard, runtime: Runtime, fixed_size: tuple[int, int] | None = None):
+    def __init__(
+        self, card: ModelCard, runtime: Runtime, fixed_size: tuple[int, int] | None = None
+    ):
         self.card, self.runtime, self._fixed_size = card, runtime, fixed_size
 
     def find(
@@ -33,7 +35,9 @@ class Detector:
         for place, zoom in enumerate(zooms):
             pixels = zoomed(pixels, zoom / zooms[place - 1] if place else zoom)
             for found in self._search(pixels, least_score, screen):
-                boxes = Boxes((found.corners / zoom).clip(0, size * 2), found.scores, found.class_scores)
+                boxes = Boxes(
+                    (found.corners / zoom).clip(0, size * 2), found.scores, found.class_scores
+                )
                 finer_px = sides(boxes.corners) * zooms[place - 1]
                 least_px = _COARSE_SHARE * self.card.size_range_px[1] if place else 0
                 parts.append(boxes[(finer_px.max(1) >= least_px) & (finer_px.min(1) > 0)])

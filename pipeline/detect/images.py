@@ -13,13 +13,13 @@ from pipeline.detect.naming import name_boxes
 from pipeline.detect.ready import NamedBoxes
 from pipeline.detect.search import Search
 from pipeline.errors import LittermapError, UnusablePhoto
+from pipeline.geometry.camera import central_gsd_m
 from pipeline.ingest.decode import decode
 from pipeline.ingest.folder import PHOTO_SUFFIXES, list_files, name_within
 from pipeline.ingest.makers import tagged_pose
 from pipeline.ingest.optics import tagged_lens
 from pipeline.ingest.tags import Tags, read_tags
 from pipeline.ingest.vetting import LEAST_HEIGHT_M
-from pipeline.geometry.camera import central_gsd_m
 from pipeline.parallel import Progress, in_threads, no_progress
 
 log = logging.getLogger(__name__)
@@ -47,14 +47,18 @@ def detect_images(
     categories = {name: number for number, name in enumerate(search.card.names, 1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
-    for number, (name, result) in enumerate(zip(files.values(), in_threads(work, files), strict=True), 1):
+    for number, (name, result) in enumerate(
+        zip(files.values(), in_threads(work, files), strict=True), 1
+    ):
         progress(number, len(files))
         if isinstance(result, UnusablePhoto):
             log.warning("Skipped %s: %s", name, result)
             continue
         tags, found = result
         images.append({"id": number, "file_name": name, "width": tags.width, "height": tags.height})
-        for (x0, y0, x1, y1), kind, score in zip(found.corners.tolist(), found.names, found.scores, strict=True):
+        for (x0, y0, x1, y1), kind, score in zip(
+            found.corners.tolist(), found.names, found.scores, strict=True
+        ):
             box = [round(value, 2) for value in (x0, y0, x1 - x0, y1 - y0)]
             annotations.append(
                 {"id": len(annotations) + 1, "image_id": number, "category_id": categories[kind]}
@@ -80,5 +84,7 @@ def _tagged_gsd_m(tags: Tags) -> float | None:
     with suppress(UnusablePhoto):
         pose = tagged_pose(tags)
         if pose.height_m and pose.height_m >= LEAST_HEIGHT_M:
-            return central_gsd_m(tagged_lens(tags), pose.attitude.world_from_camera(), pose.height_m)
+            return central_gsd_m(
+                tagged_lens(tags), pose.attitude.world_from_camera(), pose.height_m
+            )
     return None

@@ -41,7 +41,9 @@ def open_model(path: Path | None, digest: str | None = None) -> ModelFile:
     """With `digest`, a file that has since been replaced is refused."""
     path, found = path or BUNDLED, model_digest(path)
     if digest not in (None, found):
-        raise LittermapError(f"{path} changed during the run, or differs between machines. Run again.")
+        raise LittermapError(
+            f"{path} changed during the run, or differs between machines. Run again."
+        )
     if path.suffix.lower() != ".pt":
         return _parsed(path, path.read_bytes())
     converted = CACHE_FOLDER / "models" / f"{key_of(found)}.onnx"

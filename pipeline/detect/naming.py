@@ -20,7 +20,9 @@ class Named:
     scores: Floats
 
 
-def name_boxes(boxes: Boxes, card: ModelCard, gsd_m: Floats | float | None, least_score: float) -> Named:
+def name_boxes(
+    boxes: Boxes, card: ModelCard, gsd_m: Floats | float | None, least_score: float
+) -> Named:
     """A class counts for nothing where the box is an impossible size for it."""
     lengths_px = sides(boxes.corners).max(1)[:, None]
     class_scores = boxes.class_scores.astype(float)

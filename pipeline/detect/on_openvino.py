@@ -62,7 +62,9 @@ class _Network:
     def __init__(self, core: Any, graph: Any, output: int | str, config: dict[str, Any]) -> None:
         copy = graph.clone()
         steps = PrePostProcessor(openvino.Model([copy.output(output).node], copy.get_parameters()))
-        steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+        steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(
+            openvino.Layout("NHWC")
+        )
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type().scale(255.0)
         steps.output().tensor().set_element_type(openvino.Type.f32)

@@ -34,7 +34,9 @@ def read_ready_boxes(file: Path, flight: Flight, least_score: float) -> dict[str
     for image in coco.images:
         name = _meant(file, image, by_file_name[_parts(image.file_name)[0]])
         if name in ready:
-            raise LittermapError(f"{file} lists {name} twice. List each photo once, with its folder.")
+            raise LittermapError(
+                f"{file} lists {name} twice. List each photo once, with its folder."
+            )
         if name in photos:
             kept = [one for one in annotations[image.id] if one.score >= least_score]
             ready[name] = NamedBoxes(
@@ -62,7 +64,9 @@ def _meant(file: Path, image: CocoImage, namesakes: Sequence[str]) -> str | None
     return next(iter(exact or fitting), None)
 
 
-def _corners(file: Path, image: CocoImage, annotations: list[CocoAnnotation], photo: Photo) -> Floats:
+def _corners(
+    file: Path, image: CocoImage, annotations: list[CocoAnnotation], photo: Photo
+) -> Floats:
     size = np.array([photo.lens.width, photo.lens.height])
     zoom = size / (image.width or size[0], image.height or size[1])
     if abs(zoom[0] / zoom[1] - 1) > 0.01:
@@ -73,7 +77,9 @@ def _corners(file: Path, image: CocoImage, annotations: list[CocoAnnotation], ph
     spans = np.array([one.bbox for one in annotations], float).reshape(-1, 4) * np.tile(zoom, 2)
     corners = np.hstack([spans[:, :2], spans[:, :2] + spans[:, 2:]])
     if (np.abs(centres(corners) / size - 0.5) > 0.55).any():
-        raise LittermapError(f"{file} has a box outside {photo.name}. A bbox is x, y, width, height.")
+        raise LittermapError(
+            f"{file} has a box outside {photo.name}. A bbox is x, y, width, height."
+        )
     if len(corners) and corners.max() <= 1:
         raise LittermapError(f"{file} gives the boxes of {photo.name} as fractions. Give pixels.")
     return corners

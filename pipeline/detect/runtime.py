@@ -40,7 +40,9 @@ def runtime_for(model: ModelFile, device: Device) -> Runtime:
 
 def _gpu() -> str | None:
     # Importing torch takes seconds, so it is asked only where there may be a GPU.
-    if not (shutil.which("nvidia-smi") or (platform.system(), platform.machine()) == ("Darwin", "arm64")):
+    if not (
+        shutil.which("nvidia-smi") or (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    ):
         return None
     import torch
 

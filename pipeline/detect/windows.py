@@ -58,14 +58,18 @@ def _rounded_up(length: float) -> int:
     return math.ceil(length / STRIDE_PX) * STRIDE_PX
 
 
-def tiles(size: tuple[int, int], most: tuple[int, int], overlap: int, exact: bool = False) -> Windows:
+def tiles(
+    size: tuple[int, int], most: tuple[int, int], overlap: int, exact: bool = False
+) -> Windows:
     """The fewest equal windows that cover a picture. With `exact` they have the size `most`."""
     axes = []
     for length, longest in zip(size, most, strict=True):
         shared = min(_rounded_up(overlap), longest // 2 // STRIDE_PX * STRIDE_PX)
         count = max(1, math.ceil((length - shared) / (longest - shared)))
         side = longest if exact else _rounded_up((length + (count - 1) * shared) / count)
-        starts = [min(i * (side - shared), max(0, _rounded_up(length - side))) for i in range(count)]
+        starts = [
+            min(i * (side - shared), max(0, _rounded_up(length - side))) for i in range(count)
+        ]
         seams = [0, *((a + side + b) / 2 for a, b in itertools.pairwise(starts)), length]
         axes.append((side, list(zip(starts, seams, seams[1:], strict=False))))
     (width, across), (height, down) = axes
@@ -83,9 +87,14 @@ def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[W
     for x0, y0, x1, y1 in (large.cores // SCREEN_CELL_PX).astype(int):
         unanswered[y0:y1, x0:x1] = False
     peeks = [_peeks(unanswered, *_PEEKS[0], size), large]
-    peeks = [replace(some, cores=some.cores + np.array([-1, -1, 1, 1]) * SCREEN_CELL_PX / 2) for some in peeks]
+    peeks = [
+        replace(some, cores=some.cores + np.array([-1, -1, 1, 1]) * SCREEN_CELL_PX / 2)
+        for some in peeks
+    ]
     within = [_within(some.cores, whole.cores) for some in peeks]
-    work = sum(inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True))
+    work = sum(
+        inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True)
+    )
     crowded = np.asarray(work > whole.width * whole.height)
     spared = [some[~inside[:, crowded].any(1)] for inside, some in zip(within, peeks, strict=True)]
     return [*spared, whole[crowded]]

@@ -47,7 +47,9 @@ def adjust(
         scene.add_image_with_trivial_frame(image, _colmap_pose(camera, origin))
         config.add_image(photo + 1)
     places = rank_within(ties.photo, np.arange(len(ties.photo))).tolist()
-    sights = [pycolmap.TrackElement(p + 1, i) for p, i in zip(ties.photo.tolist(), places, strict=True)]
+    sights = [
+        pycolmap.TrackElement(p + 1, i) for p, i in zip(ties.photo.tolist(), places, strict=True)
+    ]
     for point, rows in rows_by_group(ties.point):
         scene.add_point3D(points[point] - origin, pycolmap.Track([sights[row] for row in rows]))
 

@@ -70,7 +70,9 @@ def align(
             Camera(camera.lens, np.r_[position, camera.centre[2]], turn @ camera.world_from_camera)
             for camera, position, turn in zip(cameras, layout.positions, turns, strict=True)
         ]
-        links = [one for one in layout.links if drops[[one.first, one.second]].min() > LEAST_HEIGHT_M]
+        links = [
+            one for one in layout.links if drops[[one.first, one.second]].min() > LEAST_HEIGHT_M
+        ]
     if links:
         ties = follow(links, [features(index).xy for index in range(len(photos))], cameras)
         cameras, ties = _solve(photos, tagged, cameras, ties, drops)
@@ -104,8 +106,15 @@ def _solve(
     from pipeline.geometry.adjustment import Prior, adjust  # COLMAP takes 0.4 s to import
 
     priors = [
-        Prior(replace(camera, centre=tag.centre), p.sigma_m, p.vertical_sigma_m, p.attitude.tilt_sigma_deg)
-        for camera, tag, p in zip(cameras, tagged.cameras, (one.pose for one in photos), strict=True)
+        Prior(
+            replace(camera, centre=tag.centre),
+            p.sigma_m,
+            p.vertical_sigma_m,
+            p.attitude.tilt_sigma_deg,
+        )
+        for camera, tag, p in zip(
+            cameras, tagged.cameras, (one.pose for one in photos), strict=True
+        )
     ]
     rises = _rises_to_common_ground(tagged, cameras, ties, drops)
     for index, rise in enumerate(np.outer(rises, (0, 0, 1))):
@@ -116,7 +125,11 @@ def _solve(
         chosen = ties.where(ties.essential)
         if not len(chosen.point):
             return cameras, chosen
-        points = chosen.on_level_ground(cameras, drops) if rough else chosen.triangulate(cameras, drops)[0]
+        points = (
+            chosen.on_level_ground(cameras, drops)
+            if rough
+            else chosen.triangulate(cameras, drops)[0]
+        )
         cameras = adjust(cameras, priors, chosen, points, rough)
         ties = _fitting(ties, cameras, drops, tolerance)
     return cameras, ties
@@ -149,7 +162,9 @@ def _fitting(ties: Ties, cameras: Sequence[Camera], drops: Floats, tolerance: fl
 
 def _result(tagged: Tagged, cameras: Sequence[Camera], ties: Ties, drops: Floats) -> Alignment:
     counts = np.bincount(ties.photo, minlength=len(cameras))
-    cameras = [solved if n else tag for solved, tag, n in zip(cameras, tagged.cameras, counts, strict=True)]
+    cameras = [
+        solved if n else tag for solved, tag, n in zip(cameras, tagged.cameras, counts, strict=True)
+    ]
     lenses = [camera.lens for camera in cameras]
     frames_rad = np.array([max(lens.width, lens.height) / lens.fx for lens in lenses])
     misfits, ground = np.zeros(len(cameras)), np.empty((0, 3))

@@ -67,7 +67,9 @@ def bare_earth(points: Floats, cell_m: float) -> Floats:
     sizes = np.diff(np.r_[starts, len(order)])
     kept = points[order[starts + sizes // 3]]  # low, but not the lowest, which may be a mismatch
     for _ in range(3):
-        distances, nearest = KDTree(kept[:, :2]).query(kept[:, :2], k=range(1, min(25, len(kept)) + 1))
+        distances, nearest = KDTree(kept[:, :2]).query(
+            kept[:, :2], k=range(1, min(25, len(kept)) + 1)
+        )
         rise = kept[:, None, 2] - kept[nearest, 2]
         steep = 0.3 + 0.55 * distances
         in_a_pit = (-rise > steep).mean(1) > 0.6

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pipeline.arrays import Floats, Ints
-from pipeline.geometry.features import Features
 from pipeline.geometry.camera import Camera
+from pipeline.geometry.features import Features
 
 LEAST_MATCHES = 10
 _CANDIDATES = 48
@@ -80,7 +80,10 @@ def _alike(first: Ints, second: Ints) -> Ints:
     """Pairs in which each is the other's best, and clearly better than the next."""
     if min(len(first), len(second)) < 2:
         return np.empty((0, 2), np.int32)
-    a, b = (np.sqrt(d / np.maximum(d.sum(1, keepdims=True, dtype=np.float32), 1)) for d in (first, second))
+    a, b = (
+        np.sqrt(d / np.maximum(d.sum(1, keepdims=True, dtype=np.float32), 1))
+        for d in (first, second)
+    )
     likeness = a @ b.T
     rows, best = np.arange(len(a)), likeness.argmax(1)
     top = likeness[rows, best]

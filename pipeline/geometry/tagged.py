@@ -41,13 +41,17 @@ def from_tags(photos: Sequence[Photo], height_m: float | None) -> Tagged:
     surveyed = np.array([pose.vertical_sigma_m < 0.5 for pose in poses]) & np.isfinite(altitudes)
     restarts = ((np.diff(seconds) > _LANDING_S) | new_datum) & ~(surveyed[1:] & surveyed[:-1])
     sorties = np.r_[0, np.cumsum(restarts)]
-    centres = np.c_[grid.from_lon_lat(lon_lat), _levels(heights, altitudes, surveyed, sorties, height_m)]
+    centres = np.c_[
+        grid.from_lon_lat(lon_lat), _levels(heights, altitudes, surveyed, sorties, height_m)
+    ]
     cameras = tuple(
         Camera(photo.lens, centre, photo.pose.attitude.world_from_camera(north))
         for photo, centre, north in zip(photos, centres, grid.north_deg(lon_lat), strict=True)
     )
     drops = np.where(heights >= LEAST_HEIGHT_M, heights, np.nan)
-    return Tagged(grid, cameras, np.full_like(drops, height_m) if height_m else drops, seconds, sorties)
+    return Tagged(
+        grid, cameras, np.full_like(drops, height_m) if height_m else drops, seconds, sorties
+    )
 
 
 def _levels(
@@ -68,7 +72,9 @@ def tag_error_m(photo: Photo, camera: Camera, drop_m: float) -> float:
     """One sigma, along each axis, of a point that is placed by this photo's tags alone."""
     attitude, lens = photo.pose.attitude, camera.lens
     descent = max(-camera.world_from_camera[2, 2], 0.25)
-    off_nadir = np.hypot(0.3 * np.hypot(lens.width, lens.height) / lens.fx, np.sqrt(descent**-2 - 1))
+    off_nadir = np.hypot(
+        0.3 * np.hypot(lens.width, lens.height) / lens.fx, np.sqrt(descent**-2 - 1)
+    )
     yaw = np.radians(_NO_COMPASS_SIGMA_DEG if attitude.yaw_deg is None else _COMPASS_SIGMA_DEG)
     tilt = np.radians(attitude.tilt_sigma_deg) / descent**2
     per_metre = np.sqrt(tilt**2 + (yaw**2 + 0.05**2) * off_nadir**2 / 2)

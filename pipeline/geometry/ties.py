@@ -66,8 +66,12 @@ class Ties:
     def blocks(self, photos: int) -> Ints:
         """A number for each photo, the same for all that are tied together."""
         size = photos + len(self.point)
-        edges = coo_array((np.ones(len(self.point)), (self.photo, photos + self.point)), (size, size))
-        return np.unique(connected_components(edges, directed=False)[1][:photos], return_inverse=True)[1]
+        edges = coo_array(
+            (np.ones(len(self.point)), (self.photo, photos + self.point)), (size, size)
+        )
+        return np.unique(
+            connected_components(edges, directed=False)[1][:photos], return_inverse=True
+        )[1]
 
 
 def _falls(directions: Floats, drops_m: Floats) -> Floats:
@@ -92,5 +96,7 @@ def follow(links: Sequence[Link], spots: Sequence[Floats], cameras: Sequence[Cam
     cells = (pixel / sizes[photo] * _CELLS).astype(int) @ (1, _CELLS) + photo * _CELLS**2
     link_of = np.repeat(np.arange(len(links)), [len(one.spots) for one in links])
     best_of_link = ends[rank_within(link_of, -worth[ends[:, 0]]) < _PER_LINK, 0]
-    essential = np.isin(point, point[np.r_[np.flatnonzero(rank_within(cells, -worth) < 1), best_of_link]])
+    essential = np.isin(
+        point, point[np.r_[np.flatnonzero(rank_within(cells, -worth) < 1), best_of_link]]
+    )
     return Ties(point, photo, pixel.astype(float), essential).where(sound)

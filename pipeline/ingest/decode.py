@@ -36,7 +36,9 @@ def _decode_jpeg(data: bytes) -> Pixels:
 
 
 def encode_jpeg(pixels: Pixels, quality: int = 85) -> bytes:
-    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colorsubsampling="420"))
+    return bytes(
+        simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, colorsubsampling="420")
+    )
 
 
 def reduced(pixels: Pixels, factor: int) -> Pixels:
@@ -45,5 +47,8 @@ def reduced(pixels: Pixels, factor: int) -> Pixels:
         step = 2 if factor % 2 == 0 else factor  # halving has a much faster path
         rows, columns = (max(1, side // step) for side in pixels.shape[:2])
         whole = pixels[: rows * step, : columns * step]
-        pixels, factor = cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA), factor // step
+        pixels, factor = (
+            cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA),
+            factor // step,
+        )
     return pixels

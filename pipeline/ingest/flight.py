@@ -9,7 +9,13 @@ from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera_file import read_lens
 from pipeline.geometry.lens import Lens
 from pipeline.ingest import makers
-from pipeline.ingest.folder import PHOTO_SUFFIXES, RAW_SUFFIXES, list_files, name_within, too_many_photos
+from pipeline.ingest.folder import (
+    PHOTO_SUFFIXES,
+    RAW_SUFFIXES,
+    list_files,
+    name_within,
+    too_many_photos,
+)
 from pipeline.ingest.optics import tagged_lens
 from pipeline.ingest.photo import Flight, Photo, Skipped
 from pipeline.ingest.tags import Tags, read_tags
@@ -42,7 +48,9 @@ def _photo(path: Path, name: str, lens: Lens | None, colour_only: bool) -> Photo
     if colour_only:
         makers.check_shows_colour(tags)
     pose = makers.tagged_pose(tags)
-    return Photo(name, path, "", makers.taken_at(tags), makers.camera_name(tags), _lens(tags, lens), pose)
+    return Photo(
+        name, path, "", makers.taken_at(tags), makers.camera_name(tags), _lens(tags, lens), pose
+    )
 
 
 def _lens(tags: Tags, given: Lens | None) -> Lens:

@@ -9,6 +9,7 @@ from pipeline.errors import LittermapError
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff", ".png"}
 RAW_SUFFIXES = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
+INPUT_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES
 # We leave this file in every folder of results, so that they are never taken for photos.
 RESULTS_MARK = ".littermap"
 _SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}

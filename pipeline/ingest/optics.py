@@ -47,7 +47,9 @@ def _by_equivalent(tags: Tags) -> Lens | None:
         return None
     long, short = max(tags.width, tags.height), min(tags.width, tags.height)
     if long / short > 1.6:  # a 16:9 crop keeps the whole sensor's equivalent
-        short = round(long * (2 / 3 if max(_original_size(tags)) == _THREE_BY_TWO_WIDTH_PX else 3 / 4))
+        short = round(
+            long * (2 / 3 if max(_original_size(tags)) == _THREE_BY_TWO_WIDTH_PX else 3 / 4)
+        )
     focal_px = equivalent_mm * math.hypot(long, short) / _FULL_FRAME_DIAGONAL_MM
     return Lens.ideal(tags.width, tags.height, focal_px * _zoom(tags))
 
@@ -65,7 +67,11 @@ def _by_focal_plane(tags: Tags) -> Lens | None:
 def _by_nominal_calibration(tags: Tags) -> Lens | None:
     # Cameras that give it in micrometres write the optical centre as zero.
     focal_px = tags.number("dji:CalibratedFocalLength")
-    return _resized(tags, focal_px) if focal_px and tags.number("dji:CalibratedOpticalCenterX") else None
+    return (
+        _resized(tags, focal_px)
+        if focal_px and tags.number("dji:CalibratedOpticalCenterX")
+        else None
+    )
 
 
 def _by_dewarp_data(tags: Tags) -> Lens | None:
@@ -81,7 +87,10 @@ def _by_dewarp_data(tags: Tags) -> Lens | None:
 
 def _by_perspective_tags(tags: Tags) -> Lens | None:
     focal_mm, scale = tags.number("Camera:PerspectiveFocalLength"), _pixels_per_mm(tags)
-    centre_mm, terms = tags.numbers("Camera:PrincipalPoint"), tags.numbers("Camera:PerspectiveDistortion")
+    centre_mm, terms = (
+        tags.numbers("Camera:PrincipalPoint"),
+        tags.numbers("Camera:PerspectiveDistortion"),
+    )
     if not (focal_mm and scale and len(centre_mm) == 2 and len(terms) == 5):
         return None
     k1, k2, k3, p1, p2 = terms

@@ -111,7 +111,9 @@ def _xml(text: str | bytes) -> list[Any]:
     data = text.encode() if isinstance(text, str) else text
     if b"<!ENTITY" in data or b"<" not in data:
         return []
-    parser = etree.XMLParser(recover=True, resolve_entities=False, no_network=True, encoding="utf-8")
+    parser = etree.XMLParser(
+        recover=True, resolve_entities=False, no_network=True, encoding="utf-8"
+    )
     root = etree.fromstring(data[data.index(b"<") :].replace(b"\0", b""), parser)
     return [] if root is None else [root]
 

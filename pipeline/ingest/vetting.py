@@ -23,7 +23,9 @@ def vetted(flight: Flight, source: Path) -> Flight:
     flight = flight.without(_copies(flight.photos))
     flight = flight.without(_not_of_the_ground(flight.photos))
     flight = flight.without(_strays(flight.photos, source))
-    order = sorted(flight.photos, key=lambda p: (clock_seconds(p.taken_at) if p.taken_at else 0, p.digest))
+    order = sorted(
+        flight.photos, key=lambda p: (clock_seconds(p.taken_at) if p.taken_at else 0, p.digest)
+    )
     return Flight(tuple(order), tuple(sorted(flight.skipped, key=lambda one: one.photo)))
 
 
@@ -73,7 +75,9 @@ def _strays(photos: Sequence[Photo], source: Path) -> dict[str, str]:
     if len(photos) < 2:
         return {}
     lon, lat = np.radians([(photo.pose.longitude, photo.pose.latitude) for photo in photos]).T
-    globe = _EARTH_RADIUS_M * np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    globe = (
+        _EARTH_RADIUS_M * np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    )
     places, place_of = np.unique(globe.round(-2), axis=0, return_inverse=True)
     near = KDTree(places).query_pairs(_SITE_GAP_M, output_type="ndarray")
     links = coo_array((np.ones(len(near)), near.T), shape=(len(places),) * 2)

@@ -77,7 +77,9 @@ class LiteBody(nn.Module):
             _Residual(64),
         )
         self.to_16 = nn.Sequential(relu_conv(64, 128, stride=2), _Residual(128))
-        self.to_32 = nn.Sequential(relu_conv(128, 160, stride=2), relu_conv(160, 160), relu_conv(160, 128, 1))
+        self.to_32 = nn.Sequential(
+            relu_conv(128, 160, stride=2), relu_conv(160, 160), relu_conv(160, 128, 1)
+        )
         self.mix_16 = relu_conv(128, 128)
         self.narrow = relu_conv(128, 64, 1)
         self.mix_8 = relu_conv(64, 64)

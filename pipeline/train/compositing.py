@@ -68,7 +68,9 @@ class Compositor:
         if in_place:
             scene = self._with_real_litter(rng, pixels)
         crowding = (side / 160) ** 2
-        light = Light.random(rng, float(np.clip((scene.pixels[::4, ::4].mean() / 115) ** 0.4, 0.7, 1.15)))
+        light = Light.random(
+            rng, float(np.clip((scene.pixels[::4, ::4].mean() / 115) ** 0.4, 0.7, 1.15))
+        )
         self._add_clutter(rng, scene, light, rng.poisson(2.5 * crowding) * (rng.random() < 0.6))
         count = rng.poisson((0.7 if in_place else 2.4) * crowding)
         scene = self.with_cutouts(rng, scene, gsd_m, light, count).flipped(rng)
@@ -110,7 +112,10 @@ class Compositor:
             under = ground[y : y + rows, x : x + columns]
             opacity = np.outer(_feather(rows, side), _feather(columns, side))
             under[:] = cv2.blendLinear(part.pixels, under, opacity, 1 - opacity)
-            boxes, names = np.vstack([boxes, part.boxes + np.array([x, y, x, y])]), names + part.names
+            boxes, names = (
+                np.vstack([boxes, part.boxes + np.array([x, y, x, y])]),
+                names + part.names,
+            )
             if rows * columns > side**2 / 3:
                 break
         return Scene(ground, boxes, names)
@@ -118,7 +123,11 @@ class Compositor:
     def _real_part(self, rng: Generator, side: int) -> Scene:
         tile, index = self._things[_pick(rng, self._thing_odds)]
         box, whole = tile.boxes[index], tile.scene()
-        wanted_px = log_uniform(rng, 8, 16) if tile.names[index] == "cigarette_butt" else log_uniform(rng, 11, 90)
+        wanted_px = (
+            log_uniform(rng, 8, 16)
+            if tile.names[index] == "cigarette_butt"
+            else log_uniform(rng, 11, 90)
+        )
         zoom = min(wanted_px / _longest(box), log_uniform(rng, 0.7, 1.4))
         corner = (box[:2] + box[2:]) / 2 - rng.uniform(0.1, 0.9, 2) * side / zoom
         if rng.random() < 0.2:  # the ground round the litter is a rich source of clutter
@@ -187,4 +196,8 @@ def _touches(box: Box, others: list[Box]) -> bool:
 
 def _feather(length: int, side: int) -> Floats:
     steps = np.arange(length, dtype=np.float32)
-    return np.ones_like(steps) if length >= side - 1 else np.minimum(np.minimum(steps, steps[::-1]) / 4, 1)
+    return (
+        np.ones_like(steps)
+        if length >= side - 1
+        else np.minimum(np.minimum(steps, steps[::-1]) / 4, 1)
+    )

@@ -36,7 +36,9 @@ class PlainCrops:
             crop = crop.flipped(rng)
             pixels = cv2.convertScaleAbs(crop.pixels, alpha=rng.uniform(0.8, 1.2))
         below, right = side - pixels.shape[0], side - pixels.shape[1]
-        padded = cv2.copyMakeBorder(pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=_PADDING_GREY)
+        padded = cv2.copyMakeBorder(
+            pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=_PADDING_GREY
+        )
         return Scene(padded, crop.boxes, crop.names)
 
 

@@ -44,7 +44,9 @@ class LabelledPhoto:
         try:
             with Image.open(self.path) as stored:
                 turned = stored if self.as_stored else ImageOps.exif_transpose(stored)
-                image = (stored if stored.size == self.size != turned.size else turned).convert("RGB")
+                image = (stored if stored.size == self.size != turned.size else turned).convert(
+                    "RGB"
+                )
         except OSError as error:
             raise LittermapError(f"Cannot read {self.path}: {error}. Remove it.") from None
         return np.asarray(image.resize(self.size or image.size))

@@ -44,7 +44,11 @@ def _pale(rng: Generator) -> Floats:
 
 
 def _printed(rng: Generator, like: Floats) -> Floats:
-    inks = [colour(rng) if rng.random() < 0.7 else _pale(rng), _pale(rng), colour(rng, value=(0.1, 1))]
+    inks = [
+        colour(rng) if rng.random() < 0.7 else _pale(rng),
+        _pale(rng),
+        colour(rng, value=(0.1, 1)),
+    ]
     rgb = _filled(like, inks[0])
     for ink in inks[1:]:
         rgb[smooth_noise(rng, like.shape, rng.uniform(4, 16)) > rng.uniform(0.4, 1.6)] = ink
@@ -64,7 +68,9 @@ def _bottle(rng: Generator) -> Drawing:
     along, across = _grid(rng.uniform(2.7, 3.9))
     neck, shoulder, waist = rng.uniform(0.38, 0.6), rng.uniform(0.2, 0.36), rng.uniform(0.86, 1)
     radius = np.interp(
-        along, [0, 0.1, shoulder - 0.07, shoulder, 0.6, 0.96, 1], [neck, neck, 0.82, 1, waist, 1, 0.8]
+        along,
+        [0, 0.1, shoulder - 0.07, shoulder, 0.6, 0.96, 1],
+        [neck, neck, 0.82, 1, waist, 1, 0.8],
     )
     across = across / radius
     clear = rng.random() < 0.65
@@ -108,7 +114,9 @@ def _mask(rng: Generator) -> Drawing:
     reach = abs(along - 0.5)
     half = rng.uniform(0.3, 0.38)
     body = (reach < half) & (abs(across) < 0.92)
-    loops = (abs(np.hypot((reach - half) / (0.48 - half), across / 0.7) - 1) < 0.11) & (reach >= half)
+    loops = (abs(np.hypot((reach - half) / (0.48 - half), across / 0.7) - 1) < 0.11) & (
+        reach >= half
+    )
     rgb[loops | (reach > half - 0.025) | (abs(across) > 0.8)] = (cloth + 2 * _pale(rng)) / 3
     return rgb, (body | loops) * 1.0
 

@@ -23,7 +23,9 @@ Sample = Callable[[], tuple[Scene, float | None]]  # a labelled picture and its 
 _LEAST_SCORE = 0.005
 
 
-def photo_samples(photos: Sequence[LabelledPhoto], gsd_m: float | None, reduce_to_m: float | None) -> list[Sample]:
+def photo_samples(
+    photos: Sequence[LabelledPhoto], gsd_m: float | None, reduce_to_m: float | None
+) -> list[Sample]:
     if reduce_to_m and not (gsd_m and reduce_to_m >= gsd_m):
         raise LittermapError("--reduce-to needs a --gsd that is finer than it. Give both.")
 
@@ -34,14 +36,20 @@ def photo_samples(photos: Sequence[LabelledPhoto], gsd_m: float | None, reduce_t
             size = np.round(np.multiply(pixels.shape[1::-1], gsd_m / reduce_to_m)).astype(int)
             boxes *= np.tile(size / pixels.shape[1::-1], 2)
             pixels = cv2.resize(pixels, size.tolist(), interpolation=cv2.INTER_AREA)
-        return Scene(pixels, boxes, tuple(label.name for label in photo.labels)), reduce_to_m or gsd_m
+        return Scene(
+            pixels, boxes, tuple(label.name for label in photo.labels)
+        ), reduce_to_m or gsd_m
 
     return [partial(sample, photo) for photo in photos]
 
 
-def evaluate(samples: Sequence[Sample], search: Search, progress: Progress = no_progress) -> dict[str, Any]:
+def evaluate(
+    samples: Sequence[Sample], search: Search, progress: Progress = no_progress
+) -> dict[str, Any]:
     if not samples:
-        raise LittermapError("The data holds no labelled image. Check the path, --images and --split.")
+        raise LittermapError(
+            "The data holds no labelled image. Check the path, --images and --split."
+        )
     threshold, thorough = search.least_score, replace(search, least_score=_LEAST_SCORE)
 
     def run(sample: Sample) -> Result:
@@ -68,7 +76,9 @@ def evaluate(samples: Sequence[Sample], search: Search, progress: Progress = no_
         "map50_95": float(np.mean([score.ap50_95 or 0 for score in known])) if known else None,
         "false_alarms": int(matrix[-1].sum()),
         "false_alarms_per_hectare": float(matrix[-1].sum() / hectares) if hectares > 0 else None,
-        "pooled_by_size": {k: asdict(v) for k, v in scores_by_size(results, POOLED, threshold).items()},
+        "pooled_by_size": {
+            k: asdict(v) for k, v in scores_by_size(results, POOLED, threshold).items()
+        },
         "by_class": {name: asdict(score) for name, score in by_class.items()},
         "confusion": {"names": [*names, BACKGROUND], "is_by_called": matrix.tolist()},
     }

@@ -3,6 +3,7 @@
 import io
 import pickle
 import warnings
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import torch_safe_load
 
 from pipeline.detect.model_card import METADATA_KEY, SCREEN_OUTPUT, ModelCard
-from pipeline.detect.model_file import ModelFile
+from pipeline.detect.model_file import ModelFile, open_model
 from pipeline.errors import LittermapError
 from pipeline.files import replacing
 from pipeline.train.architectures import Network
@@ -23,13 +24,16 @@ from pipeline.train.checkpoint import Checkpoint
 from pipeline.train.settings import Design
 from pipeline.validation import validated
 
+MODEL_NAME = "model.onnx"  # in a finished training run
 _PREFIX = "network."
 
 
 class _Outputs(nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
-        self.network = deepcopy(network).float().cpu().to(memory_format=torch.contiguous_format).eval()
+        self.network = (
+            deepcopy(network).float().cpu().to(memory_format=torch.contiguous_format).eval()
+        )
         head = self.network.model[-1]
         head.export, head.dynamic, head.format = True, True, "onnx"
 
@@ -54,10 +58,25 @@ def write_model(network: Any, card: ModelCard, path: Path) -> None:
             do_constant_folding=False,
             dynamo=False,
         )
-    model = onnx.load_model_from_string(buffer.getvalue())
+    _write_with_card(buffer.getvalue(), card, path)
+
+
+def _write_with_card(graph: bytes, card: ModelCard, path: Path) -> None:
+    model = onnx.load_model_from_string(graph)
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     with replacing(path) as unfinished:
         unfinished.write_bytes(model.SerializeToString())
+
+
+def export_model(source: Path, path: Path, changes: Mapping[str, Any]) -> ModelCard:
+    """From a model file or a training run, finished or not, with `changes` to its card."""
+    if source.is_dir() and not (source / MODEL_NAME).is_file():
+        write_model(*read_checkpoint(source), path)
+        source = path
+    model = open_model(source / MODEL_NAME if source.is_dir() else source)
+    card = validated(ModelCard, {**model.card.model_dump(), **changes}, "The model's card")
+    _write_with_card(model.onnx, card, path)
+    return card
 
 
 def _untrained(card: ModelCard) -> Network:
@@ -83,7 +102,9 @@ def network_of(model: ModelFile) -> Network:
 def read_checkpoint(folder: Path) -> tuple[Network, ModelCard]:
     """The best network of a training run so far."""
     if (saved := Checkpoint.load(folder)) is None:
-        raise LittermapError(f"{folder} holds no finished epoch. Give the folder of a training run.")
+        raise LittermapError(
+            f"{folder} holds no finished epoch. Give the folder of a training run."
+        )
     card = validated(ModelCard, saved.facts["card"], str(folder))
     network = _untrained(card)
     network.load_state_dict(saved.tensors["best"])
@@ -96,7 +117,14 @@ def read_ultralytics(path: Path) -> tuple[Any, ModelCard]:
         saved, _ = torch_safe_load(str(path.resolve()), safe_only=True)
         network = (saved.get("ema") or saved["model"]).float().eval()
         head = network.model[-1]
-    except (pickle.UnpicklingError, TypeError, KeyError, AttributeError, RuntimeError, EOFError) as error:
+    except (
+        pickle.UnpicklingError,
+        TypeError,
+        KeyError,
+        AttributeError,
+        RuntimeError,
+        EOFError,
+    ) as error:
         raise LittermapError(
             f"{path} is damaged, or holds more than an Ultralytics model's weights. "
             "Export it to ONNX where it was trained."

@@ -81,7 +81,9 @@ def varied(rng: Generator, cutout: Pixels, name: str, length_px: float) -> Pixel
         slenderness = rng.uniform(2.6, 3.9)  # close-up photos foreshorten bottles
     columns = int(min(cutout.shape[1], 2 * length_px))
     size = (columns, max(2, round(columns / slenderness)))
-    thing = cv2.flip(cv2.resize(cutout, size, interpolation=cv2.INTER_AREA), int(rng.integers(-1, 2)))
+    thing = cv2.flip(
+        cv2.resize(cutout, size, interpolation=cv2.INTER_AREA), int(rng.integers(-1, 2))
+    )
     hsv = cv2.cvtColor(thing[..., :3], cv2.COLOR_RGB2HSV_FULL)
     if name not in ("cardboard_box", "cigarette_butt") and rng.random() < 0.5:
         hsv[..., 0] += np.uint8(rng.integers(256))

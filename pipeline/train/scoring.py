@@ -13,7 +13,12 @@ from pipeline.detect.ready import NamedBoxes
 
 POOLED = "all classes pooled"
 BACKGROUND = "nothing"
-_SIZES = {"all": (0, 1e10), "under 16 px": (0, 16**2), "16 to 32 px": (16**2, 32**2), "over 32 px": (32**2, 1e10)}
+_SIZES = {
+    "all": (0, 1e10),
+    "under 16 px": (0, 16**2),
+    "16 to 32 px": (16**2, 32**2),
+    "over 32 px": (32**2, 1e10),
+}
 _MOST_BOXES = 1000
 
 
@@ -77,7 +82,9 @@ def confusion(results: Sequence[Result], names: Sequence[str], threshold: float)
 
 def _only(boxes: NamedBoxes, name: str, threshold: float = 0) -> NamedBoxes:
     rows = np.argsort(-boxes.scores, kind="stable")
-    rows = rows[((boxes.names == name) | (name == POOLED))[rows] & (boxes.scores[rows] >= threshold)]
+    rows = rows[
+        ((boxes.names == name) | (name == POOLED))[rows] & (boxes.scores[rows] >= threshold)
+    ]
     return NamedBoxes(boxes.corners[rows], boxes.names[rows], boxes.scores[rows])
 
 
@@ -103,7 +110,9 @@ def _coco(images: Sequence[NamedBoxes], name: str) -> Any:
         {"image_id": image, "category_id": 1, "iscrowd": 0, "score": score}
         | {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0)}
         for image, boxes in enumerate((_only(some, name) for some in images), 1)
-        for (x0, y0, x1, y1), score in zip(boxes.corners.tolist(), boxes.scores.tolist(), strict=True)
+        for (x0, y0, x1, y1), score in zip(
+            boxes.corners.tolist(), boxes.scores.tolist(), strict=True
+        )
     ]
     return COCO(
         {

@@ -25,7 +25,9 @@ _SEED = 2**31 + 1
 def synthetic_samples(held_out: Materials, count: int) -> list[Sample]:
     named = {k: v for k, v in held_out.cutouts.items() if k not in (OTHER_LITTER, UNKNOWN_KIND)}
     if not (named and held_out.ground):
-        raise LittermapError("No cut-outs or no backgrounds are held out. Set hold_out in --config.")
+        raise LittermapError(
+            "No cut-outs or no backgrounds are held out. Set hold_out in --config."
+        )
     compositor = Compositor(Materials([], held_out.ground, named), {}, drawn=False)
 
     def sample(index: int) -> tuple[Scene, float]:

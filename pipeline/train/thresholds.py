@@ -25,7 +25,7 @@ def with_thresholds(card: ModelCard, network: Network, crops: Crops) -> ModelCar
         image = torch.from_numpy(scene.pixels.copy())[None].permute(0, 3, 1, 2) / 255
         found = one_per_thing(from_output(network(image)[0].numpy(), card.pooled, _LEAST_SCORE)[1])
         right = np.zeros(len(found), bool)
-        for matches in (ious(scene.boxes, found.corners) > _LOOSE_IOU):
+        for matches in ious(scene.boxes, found.corners) > _LOOSE_IOU:
             right[np.flatnonzero(matches & ~right)[:1]] = True
         logits = _logits_near(network.screen(image), found.corners) if network.screen else 0 * right
         rows.append(np.column_stack([found.scores, right, logits]))

@@ -96,7 +96,9 @@ class Trainer(DetectionTrainer):
             "updates": self.ema.updates,
             "best_fitness": float(self.best_fitness),
             "best_epoch": self.stopper.best_epoch,
-            "hard_spots": [astuple(s) for s in self.compositor.hard_spots] if self.compositor else [],
+            "hard_spots": [astuple(s) for s in self.compositor.hard_spots]
+            if self.compositor
+            else [],
         }
         Checkpoint(tensors, self.facts | progress).save(self.save_dir)
         self.plot_metrics()

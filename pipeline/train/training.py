@@ -15,14 +15,13 @@ from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
 from pipeline.train.compositing import GSD_RANGE_M, SIZE_RANGE_PX, Compositor
 from pipeline.train.crops import Crops, PlainCrops, SceneMaker
-from pipeline.train.export import read_checkpoint, write_model
+from pipeline.train.export import MODEL_NAME, read_checkpoint, write_model
 from pipeline.train.fine_tuning import extended
-from pipeline.train.thresholds import with_thresholds
 from pipeline.train.materials import Materials, gather
 from pipeline.train.settings import Design, TrainSettings
+from pipeline.train.thresholds import with_thresholds
 from pipeline.train.trainer import Trainer
 
-MODEL_NAME = "model.onnx"
 _VALIDATION_SEED = 2**31
 # What may differ when a run is resumed.
 _FREE_SETTINGS = {"epochs", "workers", "threads", "device", "ground_gsd", "mine_every"}
@@ -43,6 +42,7 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
             "settings": settings.model_dump(mode="json", exclude=_FREE_SETTINGS),
         }
         if _has_work_left(folder, facts, settings):
+            (folder / MODEL_NAME).unlink(missing_ok=True)  # of a shorter run, now carried on
             Trainer(network, crops, compositor, settings, folder, facts).train()
         return _finish(folder, crops["val"])
 

@@ -1,0 +1,93 @@
+"""The ground that was seen well enough to show litter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import contourpy
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pipeline.arrays import Bools, Floats
+from pipeline.errors import LittermapError
+from pipeline.geometry.camera import LEAST_DEPRESSION_DEG, Camera
+from pipeline.geometry.survey import Survey
+from pipeline.geometry.vectors import only_polygons, read_polygons
+from pipeline.settings import Settings
+
+COARSEST_GSD_M = 0.08  # beyond this not even a sack shows
+_NODES = 13
+
+
+@dataclass(frozen=True)
+class Coverage:
+    footprints: NDArray[Any]  # a polygon for each photo, perhaps empty
+    seen: shapely.MultiPolygon  # all of them, within the survey area
+    wanted: shapely.Geometry | None
+    unwanted: shapely.Geometry | None
+    coarsest_gsd_m: float
+
+    def allows(self, points: Floats) -> Bools:
+        """By the survey area alone: an item on the very edge of a photo still counts."""
+        allowed = np.ones(len(points), bool)
+        if self.wanted is not None:
+            allowed &= shapely.intersects_xy(self.wanted, points[:, :2])
+        if self.unwanted is not None:
+            allowed &= ~shapely.intersects_xy(self.unwanted, points[:, :2])
+        return allowed
+
+
+def find_coverage(survey: Survey, settings: Settings) -> Coverage:
+    coarsest_m = np.inf if settings.detections else COARSEST_GSD_M
+    shapes = footprints(survey, coarsest_m)
+    seen = shapely.union_all(shapes)
+    if seen.is_empty:
+        raise LittermapError(
+            f"These photos show the ground at {100 * survey.gsd_m.min():.0f} cm a pixel at best, and "
+            f"beyond {100 * COARSEST_GSD_M:.0f} cm not even a sack shows. Fly lower, or give the "
+            "full-size photos."
+        )
+    wanted, unwanted = (
+        read_polygons(path, survey.grid.epsg) if path else None
+        for path in (settings.area, settings.exclude)
+    )
+    if wanted is not None and (seen := seen.intersection(wanted)).area == 0:
+        raise LittermapError(
+            f"No photo shows the area in {settings.area}. Check its place and CRS."
+        )
+    if unwanted is not None and (seen := seen.difference(unwanted)).area == 0:
+        raise LittermapError(f"{settings.exclude} excludes all that the photos show. Check it.")
+    seen = only_polygons(seen)
+    shapely.prepare([seen, wanted, unwanted])
+    return Coverage(shapes, seen, wanted, unwanted, coarsest_m)
+
+
+def footprints(survey: Survey, coarsest_m: float) -> NDArray[Any]:
+    pairs = zip(survey.cameras, survey.drops_m, strict=True)
+    outlines = [_usable_part(camera, drop, coarsest_m) for camera, drop in pairs]
+    photos = np.repeat(np.arange(len(outlines)), [len(outline) for outline in outlines])
+    points = survey.pixel_to_ground(photos, np.vstack(outlines))[:, :2]
+    shapes = np.full(len(outlines), shapely.Polygon())
+    for photo, ring in enumerate(np.split(points, np.cumsum([len(o) for o in outlines])[:-1])):
+        if len(ring := ring[np.isfinite(ring).all(1)]) > 3:
+            shapes[photo] = shapely.Polygon(ring)
+    return np.asarray(shapely.make_valid(shapes, method="structure", keep_collapsed=False))
+
+
+def _usable_part(camera: Camera, drop_m: float, coarsest_m: float) -> Floats:
+    """The outline, in pixels, of the part of the frame that is steep and fine enough."""
+    across, down = (
+        np.linspace(0, side, _NODES) for side in (camera.lens.width, camera.lens.height)
+    )
+    directions = camera.pixel_to_direction(np.dstack(np.meshgrid(across, down)).reshape(-1, 2))
+    descent = -directions[:, 2]
+    points = camera.centre + directions * (drop_m / np.maximum(descent, 0.01))[:, None]
+    steepness = descent / np.sin(np.radians(LEAST_DEPRESSION_DEG + 0.3))
+    fitness = np.minimum(steepness, min(coarsest_m, 1e6) / camera.gsd_m(points)).reshape(
+        _NODES, _NODES
+    )
+    contours = contourpy.contour_generator(
+        across, down, np.ma.masked_invalid(fitness), fill_type="OuterOffset"
+    )
+    rings: Any = contours.filled(1, np.inf)[0]
+    return np.asarray(max(rings, key=len, default=np.empty((0, 2))))

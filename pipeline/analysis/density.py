@@ -1,0 +1,104 @@
+"""Gaussian kernel density in items per m², which sums to the count even at the edge of coverage."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+
+from pipeline.analysis.raster import BLOCK, Frame, Key, Raster
+from pipeline.arrays import Floats, rows_by_group
+
+_CELLS_PER_BANDWIDTH = 5
+_REACH = 4 * _CELLS_PER_BANDWIDTH
+# Sharing an item between four cells widens it by a sixth of a cell's variance.
+_KERNEL = cv2.getGaussianKernel(
+    2 * _REACH + 1, np.sqrt(_CELLS_PER_BANDWIDTH**2 - 1 / 6), cv2.CV_32F
+)
+_BANDWIDTHS_M = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 11.0, 16.0)
+_USUAL_BANDWIDTH_M = 2.0
+_MOST_SCORED = 300
+
+
+@dataclass(frozen=True)
+class Density:
+    raster: Raster
+    bandwidth_m: float
+
+
+def estimate_density(xy: Floats, seen: shapely.Geometry, epsg: int, bandwidth_m: float) -> Density:
+    frame = Frame.around(seen, epsg, bandwidth_m / _CELLS_PER_BANDWIDTH)
+    masks = {key: frame.mask(seen, key) for key in frame.blocks_over(seen)}
+    counts = _binned(frame, xy)
+    covered = Raster(frame, masks)
+    # Diggle's correction: an item weighs more by the share of its kernel that was not seen.
+    shares = {key: _blurred(covered.with_margin(key, _REACH, 0)) for key in counts}
+    stranded = {
+        key: lost for key in counts if (lost := (counts[key] > 0) & (shares[key] < 0.01)).any()
+    }
+    if stranded:  # on a sliver of coverage that is thinner than a cell
+        masks |= {key: masks.get(key, False) | lost for key, lost in stranded.items()}
+        shares = {key: _blurred(covered.with_margin(key, _REACH, 0)) for key in counts}
+    weights = {key: counts[key] / np.maximum(shares[key], 1e-6) / frame.cell_m**2 for key in counts}
+    weighed = Raster(frame, weights)
+    blocks = {
+        key: np.where(mask, _blurred(weighed.with_margin(key, _REACH, 0)), np.float32(np.nan))
+        for key, mask in masks.items()
+    }
+    return Density(Raster(frame, blocks), bandwidth_m)
+
+
+def _blurred(with_margin: Floats) -> Floats:
+    if with_margin.min() == with_margin.max():
+        return with_margin[_REACH:-_REACH, _REACH:-_REACH]
+    return cv2.sepFilter2D(with_margin, -1, _KERNEL, _KERNEL)[_REACH:-_REACH, _REACH:-_REACH]
+
+
+def _binned(frame: Frame, xy: Floats) -> dict[Key, Floats]:
+    """Each item shared between the four nearest cells."""
+    cells = frame.world_to_cell(xy).clip(0, (frame.height - 1.001, frame.width - 1.001))
+    whole = cells.astype(np.int32)
+    down, right = (cells - whole).T
+    across = frame.width // BLOCK + 1
+    counts: dict[Key, Floats] = {}
+    for number, rows in rows_by_group(whole[:, 0] // BLOCK * across + whole[:, 1] // BLOCK):
+        row, column = divmod(number, across)
+        index = whole[rows, 0] % BLOCK * (BLOCK + 1) + whole[rows, 1] % BLOCK
+        d, r = down[rows], right[rows]
+        shares = (
+            (0, (1 - d) * (1 - r)),
+            (1, (1 - d) * r),
+            (BLOCK + 1, d * (1 - r)),
+            (BLOCK + 2, d * r),
+        )
+        sums = np.zeros((BLOCK + 1) ** 2, np.float32)
+        for step, share in shares:
+            np.add.at(sums, index + step, share.astype(np.float32))
+        for below, beside in np.ndindex(2, 2):
+            part = sums.reshape(BLOCK + 1, -1)[below * BLOCK :, beside * BLOCK :][:BLOCK, :BLOCK]
+            if part.any():
+                block = counts.setdefault(
+                    (row + below, column + beside), np.zeros((BLOCK, BLOCK), np.float32)
+                )
+                block[: part.shape[0], : part.shape[1]] += part
+    return counts
+
+
+def cross_validated_bandwidth_m(xy: Floats, area_m2: float) -> float:
+    """The bandwidth under which held-out items are likeliest. Too few items keep the usual one."""
+    from sklearn.model_selection import KFold  # scikit-learn takes half a second to import
+    from sklearn.neighbors import KernelDensity
+
+    if len(xy) < 10:
+        return _USUAL_BANDWIDTH_M
+    xy = xy - xy.mean(0)
+    scores = np.zeros(len(_BANDWIDTHS_M))
+    for known, held_out in KFold(5, shuffle=True, random_state=0).split(xy):
+        scored = xy[held_out[:: -(-len(held_out) // _MOST_SCORED)]]
+        for place, bandwidth in enumerate(_BANDWIDTHS_M):
+            logs = (
+                KernelDensity(bandwidth=bandwidth, rtol=1e-3).fit(xy[known]).score_samples(scored)
+            )
+            # A little even scatter, or one lone item would call for a huge bandwidth.
+            scores[place] += np.logaddexp(logs, np.log(0.1 / area_m2)).sum()
+    return _BANDWIDTHS_M[int(scores.argmax())]

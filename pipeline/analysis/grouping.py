@@ -1,0 +1,51 @@
+"""Joins groups pair by pair, best first, under a rule of which may never be joined."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Bools, Floats, Ints
+
+# For pairs of groups: how unlikely it is that they are one, or infinity where that is ruled out.
+Cost = Callable[[Ints, Ints], Floats]
+# For a grouping: where each group lies, and its cost.
+Describe = Callable[[Ints], tuple[Floats, Cost]]
+
+
+def renumbered(groups: Ints) -> Ints:
+    return np.unique(groups, return_inverse=True)[1]
+
+
+def agglomerate(
+    groups: Ints, keys: Ints, describe: Describe, among: Bools | None = None, neighbours: int = 8
+) -> Ints:
+    """Each row's new group. Groups that share a key stay apart, and so do those not `among` the rest.
+
+    In each round, every two groups that are each other's best choice are joined.
+    """
+    open_rows = np.ones(len(groups), bool) if among is None else among
+    while len(open_ := np.unique(groups[open_rows])) > 1:
+        places, cost = describe(groups)
+        nearest = KDTree(places[open_]).query(places[open_], k=min(neighbours + 1, len(open_)))[1]
+        ends = np.broadcast_arrays(open_[:, None], open_[nearest])
+        first, second = np.divmod(
+            np.unique(np.minimum(*ends) * len(places) + np.maximum(*ends)), len(places)
+        )
+        holds = csr_array((np.ones(len(keys), bool), (groups, keys)))
+        free = np.asarray(holds[first].multiply(holds[second]).sum(1)) == 0
+        first, second = first[free], second[free]
+        costs = cost(first, second)
+        order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+        if not len(order):
+            break
+        first, second = first[order], second[order]
+        best = np.full(len(places), len(order))
+        for side in (first, second):
+            np.minimum.at(best, side, np.arange(len(order)))
+        mutual = best[first] == best[second]
+        target = np.arange(len(places))
+        target[second[mutual]] = first[mutual]
+        groups = renumbered(target[groups])
+    return groups

@@ -1,0 +1,98 @@
+"""Hotspots: the ground where density passes a threshold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import contourpy
+import cv2
+import geopandas
+import numpy as np
+import shapely
+
+from pipeline.analysis.raster import BLOCK, Key, Raster
+from pipeline.arrays import Floats, Ints, Texts
+from pipeline.geometry.vectors import only_polygons
+
+CLASS_PREFIX = "n_"  # of the columns that count one class
+_MARGIN = 3
+
+
+def above(raster: Raster, level: float, within: shapely.Geometry) -> list[shapely.Polygon]:
+    """Contours between cell centres, so they are smooth; cut exactly at the edge of `within`."""
+    pieces = [
+        piece
+        for key, block in raster.blocks.items()
+        if (block >= level).any()
+        for piece in _contours(raster, key, level)
+    ]
+    parts = shapely.get_parts(shapely.union_all(shapely.make_valid(pieces), grid_size=1e-3))
+    cut = [part if within.contains(part) else part.intersection(within) for part in parts]
+    return list(only_polygons(shapely.GeometryCollection(cut)).geoms)
+
+
+def _contours(raster: Raster, key: Key, level: float) -> list[shapely.Polygon]:
+    values = raster.with_margin(key, _MARGIN)
+    known = np.nan_to_num(values, nan=0)
+    # Carried past the edge of coverage, or the contour would stop half a cell short of it.
+    values = np.where(np.isnan(values), cv2.dilate(known, np.ones((3, 3))), known)[1:-1, 1:-1]
+    left, _, _, top = raster.frame.bounds(key, _MARGIN - 1)
+    steps = (np.arange(BLOCK + 2 * _MARGIN - 2) + 0.5) * raster.frame.cell_m
+    contours = contourpy.contour_generator(
+        left + steps, top - steps, values, fill_type="OuterOffset"
+    )
+    filled: Any = contours.filled(level, np.inf)
+    rings = (np.split(points, offsets[1:-1]) for points, offsets in zip(*filled, strict=True))
+    return [shapely.Polygon(shell, holes) for shell, *holes in rings if len(shell) > 3]
+
+
+def containing(shapes: Sequence[shapely.Geometry], xy: Floats) -> Ints:
+    """For each point, the shape that it lies in, or -1."""
+    owners = np.full(len(xy), -1)
+    found, points = shapely.STRtree(shapely.points(xy)).query(
+        np.array(shapes, object), "intersects"
+    )
+    owners[points] = found
+    return owners
+
+
+def find_hotspots(
+    density: Raster, threshold: float, seen: shapely.Geometry, xy: Floats, classes: Texts
+) -> geopandas.GeoDataFrame:
+    """Ranked by their items. Ground that passes the threshold but holds no item is no hotspot."""
+    shapes = above(density, threshold, seen)
+    owners = containing(shapes, xy)
+    inside = owners >= 0
+    table = geopandas.GeoDataFrame(
+        {
+            "items": np.bincount(owners[inside], minlength=len(shapes)),
+            "area_m2": shapely.area(np.array(shapes, object)).round(1),
+            "peak_per_m2": _peaks(density, threshold, shapes).round(3),
+        },
+        geometry=geopandas.GeoSeries(shapes, crs=density.frame.epsg),
+    )
+    for name, _ in Counter(classes).most_common():
+        counts = np.bincount(owners[inside & (classes == name)], minlength=len(shapes))
+        table[f"{CLASS_PREFIX}{name}"] = counts
+    table = table[table["items"] > 0].sort_values(
+        ["items", "peak_per_m2"], ascending=False, kind="stable"
+    )
+    table.insert(0, "rank", np.arange(1, len(table) + 1))
+    return table.reset_index(drop=True)
+
+
+def _peaks(density: Raster, threshold: float, shapes: Sequence[shapely.Polygon]) -> Floats:
+    peaks, tree = np.full(len(shapes), threshold, float), shapely.STRtree(shapes)
+    for key, block in density.blocks.items():
+        known = np.nan_to_num(block)
+        rows, columns = np.nonzero(
+            (known >= threshold) & (known == cv2.dilate(known, np.ones((3, 3))))
+        )
+        left, _, _, top = density.frame.bounds(key)
+        cell_m = density.frame.cell_m
+        summits, owners = tree.query(
+            shapely.points(left + (columns + 0.5) * cell_m, top - (rows + 0.5) * cell_m),
+            "intersects",
+        )
+        np.maximum.at(peaks, owners, known[rows, columns][summits])
+    return peaks

@@ -1,0 +1,109 @@
+"""Where a crew should stop, and a short way to walk between the stops."""
+
+import heapq
+from dataclasses import dataclass
+
+import geopandas
+import numpy as np
+import pyvrp
+from pyvrp.stop import MaxIterations
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree, distance
+
+from pipeline.analysis.hotspots import containing
+from pipeline.arrays import Bools, Floats, Ints
+
+REACH_M = 5.0  # what a crew clears round a stop
+MOST_STOPS = 1000
+_ITERATIONS = 150
+
+
+@dataclass(frozen=True)
+class Stop:
+    xy: tuple[float, float]
+    kind: str
+    items: int
+
+
+@dataclass(frozen=True)
+class Route:
+    stops: tuple[Stop, ...]  # in walking order, with the start first if there is one
+    share: float  # of all items
+
+    @property
+    def xy(self) -> Floats:
+        return np.array([stop.xy for stop in self.stops]).reshape(-1, 2)
+
+    @property
+    def length_m(self) -> float:
+        return float(np.hypot(*np.diff(self.xy, axis=0).T).sum())
+
+    @property
+    def items(self) -> int:
+        return sum(stop.items for stop in self.stops)
+
+
+START = "start"
+
+
+def plan_route(
+    xy: Floats, large: Bools, hotspots: geopandas.GeoDataFrame, share: float, start: Floats | None
+) -> Route:
+    """Hotspots, then large items, then the worst of the rest until `share` of the items is reached."""
+    owners = containing(hotspots.geometry.to_numpy(), xy)
+    stops = []
+    for index, rank in enumerate(hotspots["rank"][:MOST_STOPS]):
+        members = xy[owners == index]
+        middle = members[np.hypot(*(members - members.mean(0)).T).argmin()]
+        stops.append(Stop(tuple(middle), f"hotspot {rank}", len(members)))
+    left = (owners < 0) | (owners >= MOST_STOPS)
+    tree = KDTree(xy)
+
+    def clear(item: int, kind: str) -> None:
+        near = np.array(tree.query_ball_point(xy[item], REACH_M))
+        stops.append(Stop(tuple(xy[item]), kind, int(left[near].sum())))
+        left[near] = False
+
+    for item in np.flatnonzero(large):
+        if left[item] and len(stops) < MOST_STOPS:
+            clear(item, "large item")
+    counts = KDTree(xy[left]).query_ball_point(xy[left], REACH_M, return_length=True)
+    worst = list(zip((-counts).tolist(), np.flatnonzero(left).tolist(), strict=True))
+    heapq.heapify(worst)
+    while worst and len(stops) < MOST_STOPS and np.count_nonzero(~left) < share * len(xy):
+        count, item = heapq.heappop(worst)
+        if not left[item]:
+            continue
+        if (now := int(left[tree.query_ball_point(xy[item], REACH_M)].sum())) < -count:
+            heapq.heappush(worst, (-now, item))
+        else:
+            clear(item, "stretch")
+    if not stops:
+        return Route((), 0.0)
+    ordered = [stops[i] for i in _walking_order(np.array([stop.xy for stop in stops]), start)]
+    first = [] if start is None else [Stop(tuple(start), START, 0)]
+    return Route((*first, *ordered), float(np.mean(~left)))
+
+
+def _walking_order(stops: Floats, start: Floats | None) -> Ints:
+    """A travelling salesman who need not return, and who starts anywhere if not told."""
+    centimetres = np.zeros((len(stops) + 1,) * 2, np.int64)
+    centimetres[1:, 1:] = 100 * distance.cdist(stops, stops)
+    if start is not None:
+        centimetres[0, 1:] = 100 * np.hypot(*(stops - start).T)
+    problem = pyvrp.ProblemData(
+        locations=[pyvrp.Location(0, 0) for _ in centimetres],
+        clients=[pyvrp.Client(place) for place in range(1, len(centimetres))],
+        depots=[pyvrp.Depot(0)],
+        vehicle_types=[pyvrp.VehicleType(1)],
+        distance_matrices=[centimetres],
+        duration_matrices=[np.zeros_like(centimetres)],
+    )
+    # From a random order the solver needs far longer than from a walk round the spanning tree.
+    first = np.hypot(*(stops - (stops.min(0) if start is None else start)).T).argmin()
+    tree = csgraph.minimum_spanning_tree(centimetres[1:, 1:] + 1)
+    walk = pyvrp.Solution(problem, [csgraph.depth_first_order(tree, first, False)[0].tolist()])
+    best = pyvrp.solve(
+        problem, MaxIterations(_ITERATIONS), collect_stats=False, initial_solution=walk
+    ).best
+    return np.array([visit.idx for visit in best.routes()[0] if visit.is_client()])

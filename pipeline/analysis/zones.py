@@ -1,0 +1,74 @@
+"""Totals for a city's own wards, streets or beach transects."""
+
+from pathlib import Path
+from typing import Any
+
+import geopandas
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from pipeline.arrays import Floats, rank_within
+from pipeline.errors import LittermapError
+from pipeline.geometry.vectors import read_shapes
+
+LINE_REACH_M = 10.0  # to each side of a line
+_NAME_COLUMNS = ("name", "zone", "ward", "street", "transect", "label", "title", "id")
+
+
+def total_by_zone(
+    path: Path | None, seen: shapely.Geometry, epsg: int, xy: Floats
+) -> geopandas.GeoDataFrame:
+    """Rates are of the part that was seen, and empty for a zone that was not seen at all."""
+    zones = read_shapes(path, epsg) if path else geopandas.GeoDataFrame(geometry=[], crs=epsg)
+    shapes = zones.geometry.to_numpy()
+    dimensions = shapely.get_dimensions(shapes)
+    if path and not (dimensions > 0).any():
+        raise LittermapError(f"{path} holds only points. Give zones as polygons or lines.")
+    is_line = dimensions == 1
+    grounds = counted_grounds(shapes)
+    touched = shapely.intersects(seen, grounds)
+    if path and not touched.any():
+        raise LittermapError(f"No zone in {path} lies under this flight. Check its place and CRS.")
+    areas, lengths = np.zeros(len(shapes)), np.zeros(len(shapes))
+    areas[touched] = shapely.area(shapely.intersection(grounds[touched], seen))
+    lengths[touched & is_line] = shapely.length(
+        shapely.intersection(shapes[touched & is_line], seen)
+    )
+
+    points = shapely.points(xy)
+    zone, item = shapely.STRtree(points).query(grounds, "intersects")
+    # Between two streets, an item belongs to the nearer.
+    distances = np.where(is_line[zone], shapely.distance(shapes[zone], points[item]), np.inf)
+    counted = ~is_line[zone] | (rank_within(item, distances) == 0)
+    counts = np.bincount(zone[counted], minlength=len(shapes))
+    table = {
+        "name": _names(zones),
+        "items": np.where(areas > 0, counts, np.nan),
+        "area_seen_m2": areas.round(1),
+        "share_seen": (areas / np.maximum(shapely.area(grounds), 1e-9)).round(3),
+        "items_per_m2": counts / np.where(~is_line & (areas > 0), areas, np.nan),
+        "length_seen_m": np.where(is_line, lengths.round(1), np.nan),
+        "items_per_100_m": 100 * counts / np.where(lengths > 0, lengths, np.nan),
+    }
+    totals = geopandas.GeoDataFrame(table, geometry=shapes, crs=epsg).astype(
+        {"name": str, "items": "Int64"}
+    )
+    return totals[dimensions > 0]
+
+
+def counted_grounds(shapes: NDArray[Any]) -> NDArray[Any]:
+    """A polygon itself, or the strip along a line."""
+    is_line = shapely.get_dimensions(shapes) == 1
+    return np.where(
+        is_line, shapely.buffer(shapes, LINE_REACH_M * is_line, cap_style="flat"), shapes
+    )
+
+
+def _names(zones: geopandas.GeoDataFrame) -> list[str]:
+    filled = zones.drop(columns=zones.geometry.name).replace("", None).dropna(axis=1, how="all")
+    by_word = [c for word in _NAME_COLUMNS for c in filled if str(c).lower() == word]
+    by_part = [column for column in filled if "name" in str(column).lower()]
+    column = next(iter([*by_word, *by_part, *filled.select_dtypes(["object", "string"])]), None)
+    given = filled[column].dropna().to_dict() if column else {}
+    return [str(given.get(row, f"zone {row + 1}")) for row in range(len(zones))]

@@ -1,0 +1,144 @@
+"""A flight laid on the map: its cameras, the ground, and how far each can be trusted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Bools, Floats, Ints, rows_by_group
+from pipeline.geometry.alignment import Alignment
+from pipeline.geometry.camera import Camera, central_gsd_m, pixel_directions
+from pipeline.geometry.ground import Ground
+from pipeline.geometry.tagged import Tagged, tag_error_m
+from pipeline.geometry.terrain import ground_with_dem, ground_without_dem
+from pipeline.geometry.utm import Grid
+from pipeline.ingest.photo import Flight, Photo
+from pipeline.ingest.vetting import LEAST_HEIGHT_M
+
+_NO_HEIGHT = (
+    "its height above the ground is not known and it overlaps no other photo; give --height"
+)
+_LEAST_MISFIT_RAD = 7e-4
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Arrays have a row for each of the flight's photos."""
+
+    flight: Flight
+    grid: Grid
+    cameras: tuple[Camera, ...]
+    ground: Ground
+    tied_ground: Floats  # the points of the ground that were seen from two sides
+    seconds: Floats
+    blocks: Ints
+    tie_points: Ints
+    ray_sigma_rad: Floats  # against other photos of the block
+    sigma_m: Floats  # of the block against the flight's GPS, along each axis, where this photo is
+
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        return self.flight.photos
+
+    @property
+    def aligned(self) -> Bools:
+        return self.tie_points > 0
+
+    @cached_property
+    def centres(self) -> Floats:
+        return np.array([camera.centre for camera in self.cameras]).reshape(-1, 3)
+
+    @cached_property
+    def drops_m(self) -> Floats:
+        """From each camera down to the ground in the middle of its frame."""
+        axes = np.array([camera.world_from_camera[:, 2] for camera in self.cameras])
+        middles = self.ground.intersect(self.centres, axes)[:, 2]
+        return self.centres[:, 2] - np.where(
+            np.isnan(middles), self.ground.height_m(self.centres), middles
+        )
+
+    @cached_property
+    def gsd_m(self) -> Floats:
+        pairs = zip(self.cameras, self.drops_m, strict=True)
+        return np.array([central_gsd_m(c.lens, c.world_from_camera, drop) for c, drop in pairs])
+
+    def pixel_to_ground(self, photos: Ints, pixels: Floats) -> Floats:
+        return self.ground.intersect(
+            self.centres[photos], pixel_directions(self.cameras, photos, pixels)
+        )
+
+    def gsd_at(self, photos: Ints, points: Floats) -> Floats:
+        gsd_m = np.empty(len(points))
+        for photo, rows in rows_by_group(photos):
+            gsd_m[rows] = self.cameras[photo].gsd_m(points[rows])
+        return gsd_m
+
+    @cached_property
+    def _tied(self) -> KDTree:
+        return KDTree(self.tied_ground[:, :2])
+
+    def ground_sigma_m(self, points: Floats) -> Floats:
+        """How well the ground's height is known: poorly where it is rough or far from tie points."""
+        if len(self.tied_ground) < 4:
+            return np.full(len(points), 3.0)
+        distances, nearest = self._tied.query(points[:, :2], k=4)
+        roughness = self.tied_ground[nearest, 2].std(1)
+        return np.asarray(np.minimum(0.1 + 0.05 * distances[:, 0] + roughness, 3.0))
+
+    def is_steady(self, points: Floats) -> Bools:
+        """Whether the surface there looked the same from photo to photo, which water does not."""
+        reach_m = 0.12 * np.median(self.drops_m)
+        return np.asarray(self._tied.query(points[:, :2], k=[3])[0][:, 0] < reach_m)
+
+
+def lay_on_map(flight: Flight, tagged: Tagged, alignment: Alignment, dem: Path | None) -> Survey:
+    cameras, tied = alignment.cameras(flight.photos), alignment.ground
+    points = ground_without_dem(cameras, tagged.drops_m, tied)
+    drops = np.zeros(len(cameras))
+    if len(points):
+        if dem:
+            points = ground_with_dem(dem, tagged.grid.epsg, cameras, points, tied)
+        drops = alignment.centres[:, 2] - Ground(points).height_m(alignment.centres)
+    kept = np.flatnonzero(drops >= LEAST_HEIGHT_M)
+    lost = {flight.photos[i].name: _NO_HEIGHT for i in np.flatnonzero(drops < LEAST_HEIGHT_M)}
+    return Survey(
+        flight.without(lost),
+        tagged.grid,
+        tuple(cameras[index] for index in kept),
+        Ground(points),
+        tied,
+        tagged.seconds[kept],
+        alignment.blocks[kept],
+        alignment.tie_points[kept],
+        np.maximum(1.5 * alignment.misfit_rad, _LEAST_MISFIT_RAD)[kept],
+        _sigmas_m(flight, tagged, alignment, drops)[kept],
+    )
+
+
+def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Floats) -> Floats:
+    """A block is fitted to its photos' GPS, so its shift, turn, scale and tilt average their errors."""
+    sigmas = np.array(list(map(tag_error_m, flight.photos, tagged.cameras, drops_m)))
+    misses = alignment.centres - [camera.centre for camera in tagged.cameras]
+    for _, rows in rows_by_group(alignment.blocks):
+        if len(rows) < 2:
+            continue
+        poses = [flight.photos[row].pose for row in rows]
+        miss, places = (
+            misses[rows, :2],
+            alignment.centres[rows, :2] - alignment.centres[rows, :2].mean(0),
+        )
+        stated = np.median([pose.sigma_m for pose in poses])
+        variance = (np.sum(miss**2) + 4 * stated**2) / (2 * len(rows))
+        # GPS error wanders slowly, so neighbouring photos are not independent.
+        likeness = np.clip(np.sum(miss[1:] * miss[:-1]) / max(np.sum(miss**2), 1e-9), 0, 0.9)
+        independent = max(1, len(rows) * (1 - likeness) / (1 + likeness))
+        narrow, wide = np.maximum(np.linalg.eigvalsh(places.T @ places / len(rows)), 1e-6)
+        levers = ((places**2).sum(1) + (0.4 * drops_m[rows]) ** 2) / (narrow + wide)
+        by_gimbal = np.radians(np.median([pose.attitude.tilt_sigma_deg for pose in poses])) ** 2 / 2
+        by_gps = np.median([pose.vertical_sigma_m for pose in poses]) ** 2 / narrow / independent
+        tilt = 1 / (1 / by_gimbal + 1 / by_gps)
+        block = np.sqrt(variance / independent * (1 + levers) + tilt * drops_m[rows] ** 2)
+        sigmas[rows] = np.minimum(block, sigmas[rows])
+    return sigmas

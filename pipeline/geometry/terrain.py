@@ -1,0 +1,115 @@
+"""The ground under a flight, from its tie points, its heights and any elevation model."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from pyproj import CRS, Transformer
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.windows import Window
+from scipy.ndimage import map_coordinates
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Floats, rows_by_group
+from pipeline.errors import LittermapError
+from pipeline.geometry.camera import Camera
+from pipeline.geometry.ground import Ground
+
+_MOST_NODES = 400_000
+_READ_PX = 1024
+_FEET = {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us survey foot": 1200 / 3937}
+_PLAUSIBLE_M = (-500, 9000)  # outside this a value is a hole that was not declared
+
+
+def ground_without_dem(cameras: Sequence[Camera], drops_m: Floats, tied: Floats) -> Floats:
+    """The tie points and, far from those, level ground at each photo's tagged height."""
+    beneath = np.array([camera.centre for camera in cameras]) - np.outer(drops_m, (0, 0, 1))
+    known = np.isfinite(drops_m)
+    if len(tied):
+        known &= KDTree(tied[:, :2]).query(beneath[:, :2])[0] > 2 * drops_m
+    return np.vstack([tied, beneath[known]])
+
+
+def ground_with_dem(
+    path: Path, epsg: int, cameras: Sequence[Camera], rough: Floats, tied: Floats
+) -> Floats:
+    """The model gives the shape and the flight gives the level, so its datum does not matter."""
+    nodes = _lattice(cameras, Ground(rough))
+    anchors = tied if len(tied) else rough
+    heights = _sample(path, epsg, np.vstack([nodes, anchors[:, :2]]))
+    heights, gaps = heights[: len(nodes)], anchors[:, 2] - heights[len(nodes) :]
+    valid, met = np.isfinite(heights), np.isfinite(gaps)
+    if not valid.any():
+        raise LittermapError(f"{path} has no heights under this flight. Give a DEM of this site.")
+    shape = Ground(np.column_stack([nodes, heights])[valid])
+    gaps = np.where(met, gaps, anchors[:, 2] - shape.height_m(anchors))
+    level = np.median(gaps[met] if met.any() else gaps)
+    if not len(tied):
+        return np.asarray(shape.points + np.array([0, 0, level]))
+    # Near tie points they outrank the model, which may be old or coarse.
+    reach_m = KDTree(tied[:, :2]).query(shape.points[:, :2])[0]
+    local = Ground(np.column_stack([tied[:, :2], gaps - level])).height_m(shape.points)
+    lifts = level + local * np.exp(-((reach_m / 30) ** 2))
+    return np.vstack([tied, shape.points + np.outer(lifts, (0, 0, 1))])
+
+
+def _lattice(cameras: Sequence[Camera], rough: Ground) -> Floats:
+    """Evenly spaced points over all that the photos may see, and not over the bounding box."""
+    seen, drops = [], []
+    for camera in cameras:
+        drops.append(max(camera.centre[2] - rough.height_m(camera.centre[None])[0], 1))
+        pixels = np.mgrid[0:1:9j, 0:1:9j].reshape(2, -1).T * (camera.lens.width, camera.lens.height)
+        seen += [camera.pixel_to_plane(pixels, drops[-1] * share)[:, :2] for share in (0.7, 1.4)]
+    points, patch_m = np.vstack(seen), np.median(drops) / 2
+    patches = np.unique(points[np.isfinite(points).all(1)] // patch_m, axis=0)
+    around = np.mgrid[-1:2, -1:2].reshape(2, -1).T
+    patches = np.unique((patches[:, None] + around).reshape(-1, 2), axis=0)
+    steps = int(np.clip(np.sqrt(_MOST_NODES / len(patches)), 1, max(1, patch_m / 0.5)))
+    inside = np.mgrid[:steps, :steps].reshape(2, -1).T / steps
+    return np.asarray((patches[:, None] + inside).reshape(-1, 2) * patch_m)
+
+
+def _sample(path: Path, epsg: int, xy: Floats) -> Floats:
+    """Metres, bilinear, and NaN in holes and outside."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            dem = rasterio.open(path)
+        with dem:
+            if dem.crs is None:
+                raise LittermapError(f"{path} has no coordinate system. Assign one in QGIS.")
+            if dem.count >= 3 and dem.dtypes[0] == "uint8":
+                raise LittermapError(f"{path} is a picture, not heights. Give an elevation model.")
+            crs = CRS.from_user_input(dem.crs)
+            x, y = Transformer.from_crs(epsg, crs.to_2d(), always_xy=True).transform(*xy.T)
+            with np.errstate(invalid="ignore"):
+                cells = np.column_stack(~dem.transform * (x, y))
+            heights = np.full(len(xy), np.nan)
+            inside = np.flatnonzero(((cells >= 0) & (cells <= (dem.width, dem.height))).all(1))
+            blocks = (cells[inside] // _READ_PX).astype(int) @ (1, dem.width)
+            for _, rows in rows_by_group(blocks):
+                heights[inside[rows]] = _read(
+                    dem, cells[inside[rows]] - 0.5, _metres_per_unit(dem, crs)
+                )
+            return heights
+    except RasterioError as error:
+        raise LittermapError(f"Cannot read the DEM {path}: {error}. Give a raster file.") from None
+
+
+def _read(dem: rasterio.DatasetReader, cells: Floats, unit_m: float) -> Floats:
+    low = np.maximum(np.floor(cells.min(0)), 0)
+    high = np.minimum(np.floor(cells.max(0)) + 2, (dem.width, dem.height))
+    values = (
+        dem.read(1, window=Window(*low, *(high - low)), masked=True).astype(float).filled(np.nan)
+    )
+    values = (values * dem.scales[0] + dem.offsets[0]) * unit_m
+    values[(values < _PLAUSIBLE_M[0]) | (values > _PLAUSIBLE_M[1])] = np.nan
+    return np.asarray(map_coordinates(values, (cells - low).T[::-1], order=1, mode="nearest"))
+
+
+def _metres_per_unit(dem: rasterio.DatasetReader, crs: CRS) -> float:
+    """As declared; else a model laid out in feet is taken to be in feet throughout."""
+    if unit := (dem.units[0] or "").lower():
+        return _FEET.get(unit, 1.0)
+    return crs.axis_info[-1].unit_conversion_factor if crs.is_projected or crs.is_vertical else 1.0

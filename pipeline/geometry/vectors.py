@@ -1,0 +1,59 @@
+"""Reads users' polygons and lines, from any vector format and coordinate system."""
+
+from pathlib import Path
+
+import geopandas
+import pandas
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+from shapely import Geometry
+
+from pipeline.errors import LittermapError
+
+_BENDS = 16  # a long straight edge in one system is a curve in another
+
+
+def read_shapes(path: Path, epsg: int) -> geopandas.GeoDataFrame:
+    """The features of every layer that has any, on the mission's grid."""
+    try:
+        names = [name for name, kind in pyogrio.list_layers(path) if kind]
+        layers = [geopandas.read_file(path, layer=name, force_2d=True) for name in names]
+    except (DataSourceError, DataLayerError) as error:
+        raise LittermapError(
+            f"Cannot read {path}: {error} Give a vector file that QGIS opens."
+        ) from None
+    layers = [layer[layer.geometry.notna() & ~layer.geometry.is_empty] for layer in layers]
+    placed = [_on_grid(path, layer, epsg) for layer in layers if len(layer)]
+    if not placed:
+        raise LittermapError(f"{path} holds no shapes. Draw some, or leave the file out.")
+    return pandas.concat(placed, ignore_index=True)
+
+
+def _on_grid(path: Path, layer: geopandas.GeoDataFrame, epsg: int) -> geopandas.GeoDataFrame:
+    if layer.crs is None or (layer.crs.is_geographic and abs(layer.total_bounds).max() > 360):
+        raise LittermapError(f"{path} has no coordinate system, or a wrong one. Assign it in QGIS.")
+    shapes = layer.geometry.make_valid(method="structure", keep_collapsed=False)
+    shapes = shapes.segmentize(shapes.length.clip(lower=1e-9) / _BENDS)
+    return layer.set_geometry(shapes).to_crs(epsg)
+
+
+def read_polygons(path: Path, epsg: int) -> Geometry:
+    parts = shapely.get_parts(read_shapes(path, epsg).geometry.to_numpy())
+    # Mapping apps often save a boundary as a closed line.
+    rings = [
+        shapely.Polygon(part.coords)
+        for part in parts
+        if part.geom_type == "LineString" and part.is_ring
+    ]
+    polygons = [part for part in parts if part.geom_type == "Polygon"] or rings
+    if not polygons:
+        raise LittermapError(f"{path} holds no polygon. Draw the ground as an area.")
+    return shapely.union_all(shapely.make_valid(polygons))
+
+
+def only_polygons(shape: Geometry) -> shapely.MultiPolygon:
+    parts = shapely.get_parts(shapely.get_parts(shape))
+    return shapely.MultiPolygon(
+        [part for part in parts if part.geom_type == "Polygon" and part.area > 0]
+    )

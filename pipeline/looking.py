@@ -1,0 +1,147 @@
+"""Has a flight's photos examined, and reads back from the cache what was found."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.analysis.items import Items
+from pipeline.analysis.sightings import Sightings, project
+from pipeline.arrays import Floats
+from pipeline.cache import Cache, file_digest
+from pipeline.detect.boxes import Boxes
+from pipeline.detect.naming import name_boxes
+from pipeline.detect.ready import NamedBoxes, read_ready_boxes
+from pipeline.detect.scales import smallest_visible_m
+from pipeline.detect.search import Search
+from pipeline.errors import LittermapError
+from pipeline.examination import Crops, Examine, Job, Preview, preview_factor
+from pipeline.findings import Detection
+from pipeline.geometry.features import Features
+from pipeline.geometry.survey import Survey
+from pipeline.geometry.tagged import Tagged
+from pipeline.ingest.photo import Flight, Photo
+from pipeline.parallel import Progress
+from pipeline.settings import Settings
+
+log = logging.getLogger(__name__)
+_SCALE_TOLERANCE = 1.25
+
+
+class Looking:
+    def __init__(self, flight: Flight, settings: Settings, cache: Cache, examine: Examine) -> None:
+        self._settings, self._cache, self._examine = settings, cache, examine
+        self._search = None if settings.detections else Search.by(settings)
+        self._ready: dict[str, NamedBoxes] = {}
+        if settings.detections:
+            self._ready = read_ready_boxes(settings.detections, flight, settings.min_score or 0)
+        self._jobs: dict[str, Job] = {}
+        self._gsd_m: dict[str, float | None] = {}
+
+    def first_look(self, flight: Flight, tagged: Tagged, progress: Progress) -> Flight:
+        """Returns the flight without the photos that turned out unusable."""
+        reasons = {}
+        for index, photo in enumerate(flight.photos):
+            gsd_m = self._gsd_m[photo.name] = tagged.gsd_m(index)
+            if self._search or photo.name in self._ready:
+                wanted = (
+                    self._search.at(gsd_m)
+                    if self._search
+                    else _corners(self._ready[photo.name].corners)
+                )
+                self._jobs[photo.name] = Job(
+                    photo.path, photo.digest, preview_factor(photo, gsd_m), wanted
+                )
+            else:
+                reasons[photo.name] = f"it is not among the images of {self._settings.detections}"
+        faults = zip(self._jobs, self._run(list(self._jobs.values()), progress), strict=True)
+        return flight.without(reasons | {name: fault for name, fault in faults if fault})
+
+    def second_look(self, survey: Survey, progress: Progress) -> None:
+        """Searches again the photos whose scale turned out not to be what their tags said."""
+        if self._search is None:
+            return
+        for photo, gsd_m in zip(survey.photos, survey.gsd_m, strict=True):
+            assumed = self._gsd_m[photo.name]
+            if not (assumed and 1 / _SCALE_TOLERANCE < gsd_m / assumed < _SCALE_TOLERANCE):
+                self._jobs[photo.name] = replace(
+                    self._jobs[photo.name], boxes=self._search.at(gsd_m)
+                )
+        self._run_all([self._jobs[photo.name] for photo in survey.photos], progress)
+
+    def _run(self, jobs: Sequence[Job], progress: Progress) -> list[str | None]:
+        pending = [job for job in jobs if job.missing(self._cache)]
+        faults = {}
+        if pending:
+            log.info(
+                "Examining %d photos; %d are already done", len(pending), len(jobs) - len(pending)
+            )
+            for job, fault in zip(pending, self._examine(pending, self._cache), strict=True):
+                faults[job.path] = fault
+                progress(len(faults), len(pending))
+        return [faults.get(job.path) for job in jobs]
+
+    def _run_all(self, jobs: Sequence[Job], progress: Progress) -> None:
+        for job, fault in zip(jobs, self._run(jobs, progress), strict=True):
+            if fault:
+                raise LittermapError(f"{job.path} changed during the run. Run again.")
+
+    def key(self, photo: Photo, kind: type) -> str:
+        return self._jobs[photo.name].key(kind)
+
+    def features(self, photo: Photo) -> Features:
+        return self._cache.load(self.key(photo, Features), Features)
+
+    def preview(self, photo: Photo) -> Preview:
+        return self._cache.load(self.key(photo, Preview), Preview)
+
+    def sightings(self, survey: Survey) -> Sightings:
+        crops = [self.key(photo, Crops) for photo in survey.photos]
+        if self._search is None:
+            return project(survey, [self._ready[photo.name] for photo in survey.photos], crops)
+        card = self._search.card
+        raw = [self._cache.load(self.key(photo, Boxes), Boxes) for photo in survey.photos]
+        unnamed = [NamedBoxes(b.corners, np.full(len(b), "", object), b.scores) for b in raw]
+        placed = project(survey, unnamed, crops)
+        # A ray that misses the ground has no size, and is kept here to be counted as dropped.
+        gsd_m = np.where(np.isnan(placed.gsd_m), survey.gsd_m[placed.photo], placed.gsd_m)
+        named = name_boxes(
+            Boxes.joined(raw, len(card.names)), card, gsd_m, self._search.least_score
+        )
+        return replace(placed[named.rows], names=named.names, scores=named.scores)
+
+    def given_sightings(
+        self, survey: Survey, boxes: Sequence[NamedBoxes], progress: Progress
+    ) -> Sightings:
+        """Sightings of further boxes, a set for each photo."""
+        jobs = [
+            Job(p.path, p.digest, None, _corners(b.corners))
+            for p, b in zip(survey.photos, boxes, strict=True)
+        ]
+        self._run_all(jobs, progress)
+        return project(survey, boxes, [job.key(Crops) for job in jobs])
+
+    def crops(self, items: Items) -> list[bytes | None]:
+        jpegs: list[bytes | None] = [None] * len(items.table)
+        if self._settings.imagery:
+            for key, rows in items.table.groupby("crops")["crop_row"]:
+                crops = self._cache.load(key, Crops)
+                for item, row in rows.items():
+                    jpegs[item] = crops[row]
+        return jpegs
+
+    def detection(self, survey: Survey, rays_dropped: int) -> Detection:
+        if (search := self._search) is None:
+            digest = file_digest(self._settings.detections or Path())
+            return Detection(None, digest, (), self._settings.min_score or 0, None, rays_dropped)
+        smallest = [smallest_visible_m(search.card, gsd_m) for gsd_m in survey.gsd_m.tolist()]
+        name = search.model.name if search.model else "bundled"
+        return Detection(
+            name, search.model_digest, search.card.names, search.least_score, smallest, rays_dropped
+        )
+
+
+def _corners(corners: Floats) -> tuple[tuple[float, float, float, float], ...]:
+    return tuple(map(tuple, corners.tolist()))

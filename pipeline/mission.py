@@ -1,0 +1,124 @@
+"""A mission from photos to a published run: the stages, in order."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from pipeline.analysis.coverage import find_coverage
+from pipeline.examination import Examine, examine_here
+from pipeline.files import write_json
+from pipeline.fingerprint import fingerprint
+from pipeline.geometry.tagged import from_tags
+from pipeline.ingest.flight import read_flight
+from pipeline.ingest.vetting import require_photos
+from pipeline.looking import Looking
+from pipeline.parallel import Progress, no_progress
+from pipeline.publish import names
+from pipeline.publish.mission_folder import MissionFolder, claim
+from pipeline.publish.outputs import write_outputs
+from pipeline.publish.report import write_report
+from pipeline.publish.runs import drafting, prune_runs, publish
+from pipeline.publish.summary import summarise
+from pipeline.settings import Settings
+from pipeline.stages import analyse, count_items, place_mosaic, survey_flight
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+
+class Runner(Protocol):
+    """Does one stage: under a progress bar, or as a Prefect task."""
+
+    def __call__(self, name: str, work: Callable[[Progress], Result]) -> Result: ...
+
+
+def quietly(name: str, work: Callable[[Progress], Result]) -> Result:
+    return work(no_progress)
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Path
+    out: Path = Path("outputs")
+    name: str | None = None
+    config: Path | None = None
+    overrides: Settings = field(default_factory=Settings)  # only what was set in it counts
+    forget: bool = False  # drop what the mission was run with before
+    site: Settings | None = None  # default: the settings file beside the folder
+
+
+@dataclass(frozen=True)
+class Run:
+    mission: MissionFolder
+    folder: Path
+    summary: dict[str, Any]
+
+
+def process_mission(
+    request: Request, runner: Runner = quietly, examine: Examine = examine_here
+) -> Run:
+    mission = claim(request.out, request.source, request.name)
+    with mission.locked():
+        record = mission.record().updated(request.config, request.overrides, request.forget)
+        settings = mission.settings(record, request.site)
+        with drafting(mission.path) as draft:
+            made_from, summary = _stages(mission, record.source, settings, draft, runner, examine)
+            mission.keep(record)
+            folder = publish(draft, made_from, summary["surveyed_at"])
+        prune_runs(mission.path, settings.keep_runs)
+    mission.cache.prune()
+    return Run(mission, folder, summary)
+
+
+def _stages(
+    mission: MissionFolder,
+    source: Path,
+    settings: Settings,
+    draft: Path,
+    runner: Runner,
+    examine: Examine,
+) -> tuple[str, dict[str, Any]]:
+    cache, seconds = mission.cache, {}
+
+    def stage(name: str, work: Callable[[Progress], Result]) -> Result:
+        start = time.perf_counter()
+        result = runner(name, work)
+        seconds[name] = time.perf_counter() - start
+        return result
+
+    settings.require_files()
+    review = stage("review", lambda _: mission.review())
+    made_from = fingerprint(source, settings, review)
+
+    listed = stage(
+        "ingest", lambda _: require_photos(read_flight(source, settings, cache.digests), source)
+    )
+    looking = Looking(listed, settings, cache, examine)
+    flight = stage(
+        "detect",
+        lambda p: looking.first_look(listed, from_tags(listed.photos, settings.height_m), p),
+    )
+    require_photos(flight, source)
+    survey = stage("align", lambda p: survey_flight(flight, looking, settings, cache, p))
+    for skipped in require_photos(survey.flight, source).skipped:
+        log.warning("Skipped %s: %s", skipped.photo, skipped.reason)
+    coverage = stage("coverage", lambda _: find_coverage(survey, settings))
+    items, detection = stage("merge", lambda p: count_items(survey, coverage, looking, review, p))
+    crops = looking.crops(items)
+    found = stage(
+        "analyse",
+        lambda _: analyse(mission.name, settings, survey, coverage, detection, items, crops),
+    )
+
+    if settings.imagery:
+        stage(
+            "mosaic",
+            lambda p: place_mosaic(draft / names.MOSAIC, survey, coverage, looking, cache, p),
+        )
+    stage("write", lambda _: write_outputs(draft, found))
+    stage("report", lambda _: write_report(draft, found, summarise(found, seconds)))
+    write_json(draft / names.SUMMARY, summary := summarise(found, seconds))
+    return made_from, summary

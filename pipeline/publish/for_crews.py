@@ -1,0 +1,59 @@
+"""The route for a phone, and the items for a spreadsheet."""
+
+import re
+from pathlib import Path
+
+import pandas
+from lxml import etree
+from lxml.builder import ElementMaker
+
+from pipeline.analysis.route import START, Route
+from pipeline.geometry.utm import Grid
+
+_GPX = "http://www.topografix.com/GPX/1/1"
+_COLUMNS = [
+    "item_id",
+    "latitude",
+    "longitude",
+    "class",
+    "score",
+    "views",
+    "size_m",
+    "error_m",
+    "verdict",
+]
+_FORMULA = re.compile(
+    r"(^|[;\t\r\n])(?=\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
+)  # some locales split cells at semicolons
+
+
+def write_gpx(path: Path, name: str, route: Route, grid: Grid) -> None:
+    gpx = ElementMaker(namespace=_GPX, nsmap={None: _GPX})
+
+    def points(tag: str) -> list[object]:
+        places = zip(route.stops, grid.to_lon_lat(route.xy), strict=True)
+        return [
+            gpx(
+                tag,
+                gpx.name(f"{number} {stop.kind}"),
+                gpx.desc(
+                    "" if stop.kind == START else f"{stop.items} item{'s' * (stop.items != 1)}"
+                ),
+                lat=f"{latitude:.7f}",
+                lon=f"{longitude:.7f}",
+            )
+            for number, (stop, (longitude, latitude)) in enumerate(places, 1)
+        ]
+
+    about = f"{route.length_m:.0f} m, {route.share:.0%} of all items. Legs are straight lines, not paths."
+    walk = gpx.rte(gpx.name(name), gpx.desc(about), *points("rtept"))
+    document = gpx.gpx(*points("wpt"), walk, version="1.1", creator="littermap")
+    path.write_bytes(
+        etree.tostring(document, xml_declaration=True, encoding="UTF-8", pretty_print=True)
+    )
+
+
+def write_csv(path: Path, items: pandas.DataFrame, surveyed_at: str | None) -> None:
+    table = items[_COLUMNS].assign(surveyed_at=surveyed_at)
+    table["class"] = [_FORMULA.sub(r"\1'", name) for name in table["class"]]
+    table.to_csv(path, index=False, encoding="utf-8-sig")  # without the mark, Excel garbles names

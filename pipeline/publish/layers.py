@@ -1,0 +1,111 @@
+"""The layers of litter.gpkg."""
+
+from typing import Any
+
+import geopandas
+import numpy as np
+import pandas
+import pyarrow
+import shapely
+
+from pipeline.analysis.items import RADIUS_95
+from pipeline.analysis.zones import counted_grounds
+from pipeline.findings import Findings
+from pipeline.publish import names
+from pipeline.publish.geopackage import Features
+
+
+def layers_of(found: Findings) -> dict[str, Features]:
+    epsg = found.survey.grid.epsg
+
+    def layer(columns: Any, shapes: Any, kind: str, dated: bool = False) -> Features:
+        table = pandas.DataFrame(columns).reset_index(drop=True)
+        if dated:
+            table["surveyed_at"] = pandas.array([found.survey.flight.surveyed_at] * len(table), str)
+        return Features(geopandas.GeoDataFrame(table, geometry=list(shapes), crs=epsg), kind)
+
+    items = found.items.table.drop(columns=["crops", "crop_row"])
+    if found.settings.imagery:
+        items["crop"] = pandas.array(found.crops, pandas.ArrowDtype(pyarrow.binary()))
+    layers = {}
+    for name in names.ITEM_LAYERS:
+        some = items[items["layer"] == name]
+        points = shapely.points(some[["easting", "northing"]].to_numpy(float))
+        layers[name] = layer(
+            some.drop(columns=["layer", "easting", "northing"]), points, "Point", dated=True
+        )
+    hotspots, route, seen = found.hotspots, found.route, found.coverage.seen
+    walk = (
+        [shapely.LineString(route.xy if len(route.stops) > 1 else route.xy[[0, 0]])]
+        if route.stops
+        else []
+    )
+    totals = {"stops": len(route.stops), "length_m": round(route.length_m, 1), "items": route.items}
+    totals |= {"share": round(route.share, 3), "note": "legs are straight lines, not paths"}
+    stops = {
+        "stop": np.arange(1, len(route.stops) + 1),
+        "kind": pandas.array([stop.kind for stop in route.stops], str),
+        "items": np.array([stop.items for stop in route.stops], int),
+    }
+    return layers | {
+        "sightings": layer(
+            _sightings(found), shapely.points(found.items.sightings.points[:, :2]), "Point"
+        ),
+        "hotspots": layer(
+            hotspots.drop(columns="geometry"), hotspots.geometry, "Polygon", dated=True
+        ),
+        "photos": layer(_photos(found), shapely.points(found.survey.centres[:, :2]), "Point"),
+        "coverage": layer({"area_m2": [round(seen.area, 1)]}, [seen], "MultiPolygon", dated=True),
+        "route": layer(pandas.DataFrame([totals])[: len(walk)], walk, "LineString"),
+        "stops": layer(stops, shapely.points(route.xy), "Point"),
+        "zones": _zones(found.zones),
+    }
+
+
+def _sightings(found: Findings) -> dict[str, Any]:
+    seen, photo_names = (
+        found.items.sightings,
+        np.array([photo.name for photo in found.survey.photos], object),
+    )
+    return {
+        "item_id": found.items.item_ids,
+        "photo": pandas.array(photo_names[seen.photo], str),
+        **dict(zip(("x_min", "y_min", "x_max", "y_max"), seen.corners.T.round(3), strict=True)),
+        "class": pandas.array(seen.names, str),
+        "score": seen.scores.round(3),
+    }
+
+
+def _photos(found: Findings) -> dict[str, Any]:
+    survey = found.survey
+    turns = np.array([camera.world_from_camera for camera in survey.cameras])
+    return {
+        "photo": [photo.name for photo in survey.photos],
+        "taken_at": pandas.array(
+            [p.taken_at and p.taken_at.isoformat() for p in survey.photos], str
+        ),
+        "camera": [photo.camera for photo in survey.photos],
+        "aligned": survey.aligned,
+        "pose_from": np.where(survey.aligned, "alignment", "tags alone: it matched no other photo"),
+        "tie_points": survey.tie_points,
+        "error_m": (RADIUS_95 * survey.sigma_m).round(2),
+        "height_m": survey.drops_m.round(2),
+        "yaw_deg": (np.degrees(np.arctan2(-turns[:, 1, 0], turns[:, 0, 0])) % 360).round(1),
+        "tilt_deg": np.degrees(np.arccos(np.clip(-turns[:, 2, 2], -1, 1))).round(1),
+        "gsd_m": survey.gsd_m.round(5),
+        "smallest_visible_m": np.round(
+            found.detection.smallest_visible_m or np.nan * survey.gsd_m, 3
+        ),
+        "sightings": np.bincount(found.items.sightings.photo, minlength=len(turns)),
+    }
+
+
+def _zones(zones: geopandas.GeoDataFrame) -> Features:
+    """A layer has one kind of shape, so among polygons a line becomes the strip that was counted."""
+    lines = shapely.get_dimensions(zones.geometry.to_numpy()) == 1
+    if len(zones) and lines.all():
+        return Features(zones, "MultiLineString")
+    return Features(
+        zones.set_geometry(counted_grounds(zones.geometry.to_numpy()), crs=zones.crs),
+        "MultiPolygon",
+    )

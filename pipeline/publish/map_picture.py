@@ -1,0 +1,178 @@
+"""Draws the maps of a report. A long thin site is turned to lie flat and cut into strips."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rasterio
+import shapely
+from affine import Affine
+from rasterio.enums import Resampling
+
+from pipeline.arrays import Floats, Pixels
+from pipeline.ingest.decode import encode_jpeg
+from pipeline.publish import palette
+from pipeline.publish.palette import Break
+
+_WIDTH_PX = 1500
+_PAPER = (244, 245, 247)
+_BARE_GROUND = (222, 228, 220)
+_MOST_STRIPS = 5
+_LABEL_GAP_PX = 42
+_MOST_READ_PX = 4000
+_SUBPIXEL_BITS = 4
+
+
+@dataclass
+class Panel:
+    pixels: Pixels
+    from_world: Affine
+    labels: list[dict[str, Any]]
+
+    def place(self, xy: Floats) -> Floats:
+        return np.column_stack(self.from_world * tuple(np.reshape(xy, (-1, 2)).T))
+
+    def fixed(self, xy: Floats) -> Floats:
+        return ((self.place(xy) - 0.5).clip(-1e6, 1e6) * 2**_SUBPIXEL_BITS).astype(np.int32)
+
+
+class MapPicture:
+    def __init__(
+        self, ground: shapely.Geometry, aspect: float, also_show: Floats | None = None
+    ) -> None:
+        """`aspect` is the most height that the map may take, in widths."""
+        points = shapely.get_coordinates(ground.convex_hull)
+        points = points if also_show is None else np.vstack([points, also_show])
+        corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(points)))
+        short, long = sorted(np.diff(corners[:3], axis=0), key=lambda side: np.hypot(*side))
+        slope = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
+        self.turn_deg = float(slope) if np.hypot(*long) > 2.5 * np.hypot(*short) else 0.0
+        turn = Affine.rotation(-self.turn_deg)
+        x, y = turn * tuple(points.T)
+        length, breadth = 1.04 * np.ptp(x), np.ptp(y) + 0.04 * min(np.ptp(x), 5 * np.ptp(y))
+        scales = {n: min(n / length, aspect / n / breadth) for n in range(1, _MOST_STRIPS + 1)}
+        strips = max(scales, key=lambda n: scales[n] / 1.3 ** (n > 1))
+        self.px_per_m = _WIDTH_PX * scales[strips]
+        rows = round(np.clip(breadth * self.px_per_m, 130, _WIDTH_PX * aspect / strips))
+        self.panels = []
+        for strip in range(strips):
+            middle = (x.min() + x.max()) / 2 + (
+                strip - (strips - 1) / 2
+            ) * _WIDTH_PX / self.px_per_m
+            centred = Affine.translation(-middle, -(y.min() + y.max()) / 2) * turn
+            view = (
+                Affine.translation(_WIDTH_PX / 2, rows / 2)
+                * Affine.scale(self.px_per_m, -self.px_per_m)
+                * centred
+            )
+            self.panels.append(Panel(np.full((rows, _WIDTH_PX, 3), _PAPER, np.uint8), view, []))
+        for panel in self.panels:
+            rings = [panel.fixed(ring) for ring in _lines([ground])]
+            cv2.fillPoly(panel.pixels, rings, _BARE_GROUND, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+    def raster(
+        self, path: Path, breaks: Sequence[Break] | None = None, strength: float = 1.0
+    ) -> None:
+        """Lays a picture, or values coloured by `breaks`, over what is there."""
+        with rasterio.open(path) as file:
+            shrink = max(1, 1 / (self.px_per_m * file.res[0]), max(file.shape) / _MOST_READ_PX)
+            shape = tuple(max(1, round(side / shrink)) for side in file.shape)
+            bands = file.read(out_shape=shape, resampling=Resampling.bilinear)
+            valid = file.read_masks(1, out_shape=shape) > 127
+            to_world = file.transform * Affine.scale(file.width / shape[1], file.height / shape[0])
+        layer = np.where(valid, bands, 0).transpose(1, 2, 0)
+        for panel in self.panels:
+            between = (
+                Affine.translation(-0.5, -0.5)
+                * panel.from_world
+                * to_world
+                * Affine.translation(0.5, 0.5)
+            )
+            matrix, size = np.reshape(between[:6], (2, 3)), panel.pixels.shape[1::-1]
+            colour = cv2.warpAffine(np.ascontiguousarray(layer), matrix, size)
+            opacity = (cv2.warpAffine(valid.view(np.uint8) * 255, matrix, size) > 250) * np.float32(
+                strength
+            )
+            if breaks:
+                colour, share = _coloured(colour, breaks)
+                opacity *= share
+            panel.pixels = cv2.blendLinear(colour, panel.pixels, opacity, 1 - opacity)
+
+    def outline(
+        self, shapes: Iterable[shapely.Geometry], colour: str, width: int, halo: bool = False
+    ) -> None:
+        lines = _lines(shapes)
+        for panel in self.panels:
+            placed = [panel.fixed(line) for line in lines]
+            for ink, thickness in [((255, 255, 255), width + 3)] * halo + [
+                (palette.rgb(colour), width)
+            ]:
+                cv2.polylines(
+                    panel.pixels, placed, False, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS
+                )
+
+    def dots(self, xy: Floats, colour: str = palette.ITEM) -> None:
+        radius = (4.5 if len(xy) < 300 else 2.5 if len(xy) < 3000 else 1.5) * 2**_SUBPIXEL_BITS
+        for panel in self.panels:
+            for place in panel.fixed(xy[:: len(xy) // 20_000 + 1]).tolist():
+                for ink, size in ((palette.INK, 1.35), (colour, 0.9)):
+                    cv2.circle(
+                        panel.pixels,
+                        place,
+                        int(radius * size),
+                        palette.rgb(ink),
+                        -1,
+                        cv2.LINE_AA,
+                        _SUBPIXEL_BITS,
+                    )
+
+    def label(self, xy: Floats, text: str, colour: str, lift_px: float = 0) -> None:
+        """Left out where it would hide an earlier label."""
+        for panel in self.panels:
+            x, y = panel.place(xy)[0]
+            rows = len(panel.pixels)
+            y = float(np.clip(y - lift_px, 20, rows - 20))
+            taken = (np.hypot(x - o["x"] * _WIDTH_PX, y - o["y"] * _WIDTH_PX) for o in panel.labels)
+            if 0 <= x < _WIDTH_PX and min(taken, default=np.inf) > _LABEL_GAP_PX:
+                x = np.clip(x, 20, _WIDTH_PX - 20)
+                panel.labels.append(
+                    {"x": x / _WIDTH_PX, "y": y / _WIDTH_PX, "text": text, "colour": colour}
+                )
+
+    def saved(self, folder: Path, stem: str) -> dict[str, Any]:
+        """Writes the panels, and describes them for the report's template. Lengths are in widths."""
+        panels = []
+        for number, panel in enumerate(self.panels):
+            (folder / f"{stem}-{number}.jpg").write_bytes(encode_jpeg(panel.pixels, 88))
+            panels.append({"file": f"{stem}-{number}.jpg", "labels": panel.labels})
+        most_m = 0.22 * _WIDTH_PX / self.px_per_m
+        power = 10 ** np.floor(np.log10(most_m))
+        bar_m = max(step * power for step in (1, 2, 5) if step * power <= most_m)
+        return {
+            "panels": panels,
+            "north_deg": self.turn_deg,
+            "bar": bar_m * self.px_per_m / _WIDTH_PX,
+            "bar_label": f"{bar_m / 1000:g} km" if bar_m >= 1000 else f"{bar_m:g} m",
+        }
+
+
+def _lines(shapes: Iterable[shapely.Geometry]) -> list[Floats]:
+    parts = shapely.get_parts(list(shapes))
+    lines = [*shapely.get_rings(parts), *parts[shapely.get_dimensions(parts) == 1]]
+    return [shapely.get_coordinates(line) for line in lines]
+
+
+def _coloured(values: Floats, breaks: Sequence[Break]) -> tuple[Pixels, Floats]:
+    levels = [one.value for one in breaks]
+    steps = np.linspace(levels[0], levels[-1], 1001)
+    table = np.array([(*palette.rgb(one.colour), one.opacity) for one in breaks])
+    ramp = np.column_stack([np.interp(steps, levels, channel) for channel in table.T])
+    index = (
+        ((values - levels[0]) * (1000 / (levels[-1] - levels[0])) + 0.5)
+        .clip(0, 1000)
+        .astype(np.int16)
+    )
+    return ramp[:, :3].astype(np.uint8).take(index, 0), ramp[:, 3].astype(np.float32).take(index)

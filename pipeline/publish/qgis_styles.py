@@ -1,0 +1,193 @@
+"""QGIS layer styles, as the XML that a .qml file, a GeoPackage and a project all hold."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from lxml import etree
+from lxml.builder import E
+
+from pipeline.publish import palette
+from pipeline.publish.palette import Break
+from pipeline.review.verdicts import CONFIRMED, REJECTED, UNREVIEWED, VERDICTS
+
+Element: TypeAlias = Any
+QGIS_VERSION = "3.22.0"
+_CROP_SOURCE = "'data:image/jpeg;base64,' || to_base64(\"crop\")"
+_CLASS_AS_TEXT = "replace(\"class\", array('&', '<'), array('&amp;', '&lt;'))"
+_MAP_TIP = (
+    f'<img src="[% {_CROP_SOURCE} %]" width="160"/><br/>'
+    f'[% {_CLASS_AS_TEXT} %], [% "size_m" %] m, [% "views" %] views'
+)
+
+
+def as_text(element: Element) -> str:
+    return str(etree.tostring(element, encoding="unicode", pretty_print=True))
+
+
+def _style(*parts: Element, **attributes: str) -> Element:
+    return E.qgis(*parts, version=QGIS_VERSION, **attributes)
+
+
+def _options(values: Mapping[str, object]) -> Element:
+    entries = (
+        E.Option(name=name, value=str(value), type="QString") for name, value in values.items()
+    )
+    return E.Option(*entries, type="Map")
+
+
+def _colour(colour: str, opacity: float = 1.0) -> str:
+    return ",".join(map(str, (*palette.rgb(colour), round(255 * opacity))))
+
+
+def _symbol(kind: str, name: str = "0", **properties: object) -> Element:
+    layer = E.layer(_options(properties), {"class": f"Simple{kind.title()}", "enabled": "1"})
+    return E.symbol(layer, type=kind, name=name, alpha="1")
+
+
+def _dot(colour: str, shape: str = "circle", size: float = 2.0, name: str = "0") -> Element:
+    symbol = _symbol(
+        "marker", name, color=_colour(colour), outline_color=_colour(palette.INK), size=size
+    )
+    symbol.find("layer/Option").append(E.Option(name="name", value=shape, type="QString"))
+    return symbol
+
+
+def _outline(colour: str, width: float, line: str = "solid", name: str = "0") -> Element:
+    return _symbol(
+        "fill",
+        name,
+        style="no",
+        outline_color=_colour(colour),
+        outline_width=width,
+        outline_style=line,
+    )
+
+
+def _single(symbol: Element) -> Element:
+    return E("renderer-v2", E.symbols(symbol), type="singleSymbol")
+
+
+def _by_value(field: str, symbols: Mapping[str, Element]) -> Element:
+    categories = (
+        E.category(value=v, label=v, symbol=s.get("name"), render="true")
+        for v, s in symbols.items()
+    )
+    return E(
+        "renderer-v2",
+        E.categories(*categories),
+        E.symbols(*symbols.values()),
+        type="categorizedSymbol",
+        attr=field,
+    )
+
+
+def _labelled(renderer: Element, field: str, colour: str) -> Element:
+    halo = E("text-buffer", bufferDraw="1", bufferSize="1", bufferColor="255,255,255,255")
+    text = E(
+        "text-style",
+        halo,
+        fieldName=field,
+        fontSize="11",
+        fontWeight="75",
+        textColor=_colour(colour),
+    )
+    return _style(
+        renderer,
+        E.labeling(E.settings(text, E.placement(placement="0", dist="2")), type="simple"),
+        labelsEnabled="1",
+    )
+
+
+def _drop_down(field: str, values: Sequence[str]) -> Element:
+    choices = E.Option(*(_options({value: value}) for value in values), name="map", type="List")
+    return E.field(
+        E.editWidget(E.config(E.Option(choices, type="Map")), type="ValueMap"), name=field
+    )
+
+
+def _items(colour: str, shape: str, classes: Sequence[str], with_crops: bool) -> Element:
+    looks = {
+        UNREVIEWED: (colour, shape),
+        CONFIRMED: ("#2ecc71", shape),
+        REJECTED: (palette.FAINT, "cross_fill"),
+    }
+    symbols = {verdict: _dot(*look, name=verdict) for verdict, look in looks.items()}
+    others = E.category(value="", label="no verdict", symbol=UNREVIEWED + "2", render="true")
+    renderer = _by_value("verdict", symbols)
+    renderer.find("categories").append(others)
+    renderer.find("symbols").append(_dot(colour, shape, name=UNREVIEWED + "2"))
+    fields = ("item_id", "verdict", "class", "score", "views", "size_m", "error_m", "reason")
+    form = [E.attributeEditorField(name=field, showLabel="1") for field in fields]
+    if with_crops:
+        html = f"<script>document.write('<img width=\"200\" src=\"' + expression.evaluate({_CROP_SOURCE.replace(chr(34), '')!r}) + '\">');</script>"
+        form.insert(0, E.attributeEditorHtmlElement(html, name="Photo", showLabel="0"))
+    return _style(
+        renderer,
+        E.fieldConfiguration(
+            _drop_down("verdict", VERDICTS),
+            _drop_down("class", classes),
+            E.field(E.editWidget(type="Hidden"), name="crop"),
+        ),
+        E.editable(E.field(name="item_id", editable="0")),
+        E.editorlayout("tablayout"),
+        E.attributeEditorForm(*form),
+        E.previewExpression('"item_id" || \' \' || "class"'),
+        E.mapTip(_MAP_TIP if with_crops else ""),
+    )
+
+
+def vector_styles(
+    classes: Sequence[str] = (), with_crops: bool = False, zones: str = "Polygon"
+) -> dict[str, Element]:
+    """By layer name."""
+    route = _symbol("line", line_color=_colour(palette.ROUTE), line_width=0.6, line_style="dash")
+    street = _symbol("line", line_color=_colour(palette.ZONE), line_width=0.5)
+    statuses = {
+        status: _outline(colour, 0.8, name=status) for status, colour in palette.STATUS.items()
+    }
+    return {
+        "items": _items(palette.ITEM, "circle", classes, with_crops),
+        "doubtful": _items(palette.DOUBTFUL, "triangle", classes, with_crops),
+        "rejected": _items(palette.ITEM, "circle", classes, with_crops),
+        "hotspots": _labelled(_single(_outline(palette.HOTSPOT, 0.7)), "rank", palette.HOTSPOT),
+        "changes": _style(_by_value("status", statuses)),
+        "route": _style(_single(route)),
+        "stops": _labelled(_single(_dot(palette.ROUTE, "diamond", 2.6)), "stop", palette.ROUTE),
+        "zones": _labelled(
+            _single(street if "Line" in zones else _outline(palette.ZONE, 0.5)),
+            "name",
+            palette.ZONE,
+        ),
+        "coverage": _style(_single(_outline(palette.INK, 0.3, "dash"))),
+        "photos": _style(_single(_dot(palette.FAINT, "square", 1.6))),
+        "sightings": _style(_single(_dot(palette.FAINT, size=0.8))),
+    }
+
+
+def ramp_style(breaks: Sequence[Break]) -> Element:
+    limits = {"classificationMin": str(breaks[0].value), "classificationMax": str(breaks[-1].value)}
+    stops = (
+        E.item(
+            value=str(b.value),
+            color=b.colour,
+            alpha=str(round(255 * b.opacity)),
+            label=f"{b.label} per m²",
+        )
+        for b in breaks
+    )
+    legend = E.rampLegendSettings(useContinuousLegend="0")
+    shader = E.rastershader(
+        E.colorrampshader(*stops, legend, colorRampType="INTERPOLATED", clip="0")
+    )
+    renderer = E.rasterrenderer(
+        shader, type="singlebandpseudocolor", band="1", opacity="1", **limits
+    )
+    return _style(E.pipe(renderer, E.rasterresampler(zoomedInResampler="bilinear")))
+
+
+def picture_style() -> Element:
+    """QGIS shows a raster's mask as a fourth band."""
+    renderer = E.rasterrenderer(
+        type="multibandcolor", redBand="1", greenBand="2", blueBand="3", alphaBand="4", opacity="1"
+    )
+    return _style(E.pipe(renderer, E.rasterresampler(zoomedInResampler="bilinear")))

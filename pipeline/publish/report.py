@@ -1,0 +1,264 @@
+"""report.pdf: what the survey template is filled with."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas
+import shapely
+
+from pipeline import __version__
+from pipeline.analysis.hotspots import containing
+from pipeline.analysis.route import REACH_M
+from pipeline.arrays import Floats
+from pipeline.detect.classes import CLASSES
+from pipeline.findings import Findings
+from pipeline.publish import names, palette
+from pipeline.publish.map_picture import MapPicture
+from pipeline.publish.summary import plural
+from pipeline.publish.typeset import (
+    area_in_words,
+    day_in_words,
+    desk,
+    length_in_words,
+    shortened,
+    typeset,
+)
+
+_CARDS = 20
+_LISTED_HOTSPOTS = 50
+_LISTED_STOPS = 15
+_LISTED_ZONES = 40
+_LISTED_REASONS = 8
+_CROPS_ON_A_CARD = 5
+
+
+def write_report(run: Path, found: Findings, summary: Mapping[str, Any]) -> None:
+    """The run's rasters must be written first."""
+    with desk() as folder:
+        data = {
+            "name": found.name,
+            "when": day_in_words(summary["surveyed_at"]),
+            "figures": [
+                (f"{summary['items']:,}", "items of litter"),
+                (f"{summary['hotspots']:,}", "hotspots"),
+                (area_in_words(summary["area_m2"]), "of ground seen"),
+                (f"{1e4 * summary['items'] / summary['area_m2']:,.0f}", "items a hectare"),
+            ],
+            "found": _found_in_words(found, summary),
+            "map": _main_map(run, found).saved(folder, "map"),
+            "ramp": [asdict(one) for one in palette.DENSITY],
+            "hotspot_colour": palette.HOTSPOT,
+            "hotspots": _hotspots(found, folder),
+            "more_hotspots": _more(
+                len(found.hotspots) - _LISTED_HOTSPOTS, "hotspot", names.GEOPACKAGE
+            ),
+            "route": _route(run, found, folder) if found.route.stops else None,
+            **_zones(found.zones),
+            "quality": _quality(found, summary),
+            "skipped": _skipped(summary["photos_skipped"]),
+        }
+        typeset(folder, "survey.typ", data, run / names.REPORT)
+
+
+def _more(count: int, noun: str, file: str) -> str | None:
+    return f"And {plural(count, f'more {noun}')}, in {file}." if count > 0 else None
+
+
+def _class_in_words(name: str) -> str:
+    return name.replace("_", " ") if name in CLASSES else shortened(name)
+
+
+def _tally(classes: pandas.Series, most: int = 7) -> str:
+    counts = Counter(classes).most_common()
+    parts = [f"{_class_in_words(name)} {count:,}" for name, count in counts[:most]]
+    return ", ".join(
+        parts + [f"others {sum(count for _, count in counts[most:]):,}"] * (len(counts) > most)
+    )
+
+
+def _place(found: Findings, xy: Floats) -> str:
+    longitude, latitude = found.survey.grid.to_lon_lat(np.reshape(xy, (1, 2)))[0]
+    return f"{latitude:.6f}, {longitude:.6f}"
+
+
+def _found_in_words(found: Findings, summary: Mapping[str, Any]) -> str:
+    words = [
+        f"By kind: {_tally(found.items.counted['class'])}."
+        if summary["items"]
+        else "No litter was found."
+    ]
+    level = f"{10 * found.settings.hotspot_per_m2:g} items per 10 m²"
+    if summary["hotspots"]:
+        words.append(
+            f"The hotspots, where there are over {level}, hold {found.hotspots['items'].sum() / summary['items']:.0%} of it."
+        )
+    elif summary["items"]:
+        words.append(f"Nowhere are there over {level}, so there is no hotspot.")
+    if summary["smallest_visible_m"]:
+        words.append(
+            f"Litter under {100 * summary['smallest_visible_m']:.0f} cm could not be seen."
+        )
+    return " ".join(words)
+
+
+def _backdrop(run: Path, found: Findings, picture: MapPicture, strength: float) -> MapPicture:
+    if found.settings.imagery:
+        picture.raster(run / names.MOSAIC, strength=strength)
+    picture.outline([found.coverage.seen], palette.FAINT, 1)
+    return picture
+
+
+def _main_map(run: Path, found: Findings) -> MapPicture:
+    picture = _backdrop(run, found, MapPicture(found.coverage.seen, 0.7), 0.9)
+    picture.raster(run / names.HEATMAP, palette.DENSITY)
+    picture.outline(found.hotspots.geometry, palette.HOTSPOT, 2, halo=len(found.hotspots) < 100)
+    picture.dots(found.items.counted_xy)
+    for rank, shape in zip(found.hotspots["rank"][:_CARDS], found.hotspots.geometry, strict=False):
+        lift_px = np.sqrt(shape.area / np.pi) * picture.px_per_m + 18
+        picture.label(
+            shapely.get_coordinates(shape.point_on_surface()), str(rank), palette.HOTSPOT, lift_px
+        )
+    return picture
+
+
+def _hotspots(found: Findings, folder: Path) -> list[dict[str, Any]]:
+    listed, items = found.hotspots[:_LISTED_HOTSPOTS], found.items.counted
+    owners = containing(listed.geometry.to_numpy(), found.items.counted_xy)
+    entries = []
+    for index, hotspot in listed.iterrows():
+        members, crops = items[owners == index], []
+        for row in members.nlargest(_CROPS_ON_A_CARD * (index < _CARDS), "score").index:
+            if jpeg := found.crops[row]:
+                (folder / f"crop-{row}.jpg").write_bytes(jpeg)
+                crops.append(f"crop-{row}.jpg")
+        entries.append(
+            {
+                "rank": str(hotspot["rank"]),
+                "items": f"{hotspot['items']:,}",
+                "items_in_words": plural(hotspot["items"], "item"),
+                "area": area_in_words(hotspot["area_m2"]),
+                "peak": f"{hotspot['peak_per_m2']:.2f}",
+                "mostly": _class_in_words(members["class"].mode().iloc[0]),
+                "classes": _tally(members["class"]),
+                "place": _place(found, members[["easting", "northing"]].mean().to_numpy()),
+                "card": index < _CARDS,
+                "crops": crops,
+            }
+        )
+    return entries
+
+
+def _route(run: Path, found: Findings, folder: Path) -> dict[str, Any]:
+    route, seen = found.route, found.coverage.seen
+    # A depot across town would shrink the site to a speck.
+    near = route.xy[
+        shapely.distance(seen.envelope, shapely.points(route.xy)) < np.sqrt(seen.envelope.area)
+    ]
+    picture = _backdrop(run, found, MapPicture(seen, 0.55, near), 0.55)
+    picture.outline(
+        [shapely.LineString(route.xy[[0, *range(len(route.xy))]])],
+        palette.ROUTE,
+        3 if len(route.xy) < 100 else 1,
+        halo=len(route.xy) < 100,
+    )
+    picture.dots(found.items.counted_xy)
+    for index in range(0, len(route.stops), len(route.stops) // 50 + 1):
+        picture.label(route.xy[index], str(index + 1), palette.ROUTE)
+    legs = np.r_[0, np.hypot(*np.diff(route.xy, axis=0).T)]
+    return {
+        "words": f"{plural(len(route.stops), 'stop')} over {length_in_words(route.length_m)} reach "
+        f"{route.share:.0%} of the items, if the crew clears each hotspot and {REACH_M:g} m round each other stop. "
+        f"Legs are straight lines, not paths. {names.GPX} opens on a phone.",
+        "map": picture.saved(folder, "route"),
+        "colour": palette.ROUTE,
+        "stops": [
+            (
+                str(i + 1),
+                stop.kind,
+                str(stop.items),
+                length_in_words(legs[i]) if i else "",
+                _place(found, route.xy[i]),
+            )
+            for i, stop in enumerate(route.stops[:_LISTED_STOPS])
+        ],
+        "more": _more(len(route.stops) - _LISTED_STOPS, "stop", names.GPX),
+    }
+
+
+def _zones(zones: pandas.DataFrame) -> dict[str, Any]:
+    def rate(zone: pandas.Series) -> str:
+        if pandas.notna(zone["items_per_100_m"]):
+            return f"{zone['items_per_100_m']:,.1f} per 100 m"
+        return (
+            f"{zone['items_per_m2']:.4f} per m²"
+            if pandas.notna(zone["items_per_m2"])
+            else "not seen"
+        )
+
+    worst = zones.sort_values("items", ascending=False, kind="stable")[:_LISTED_ZONES]
+    rows = [
+        (
+            shortened(z["name"]),
+            area_in_words(z["area_seen_m2"]),
+            f"{z['share_seen']:.0%}",
+            "" if pandas.isna(z["items"]) else f"{z['items']:,}",
+            rate(z),
+        )
+        for _, z in worst.iterrows()
+    ]
+    return {
+        "zones": rows,
+        "more_zones": _more(len(zones) - _LISTED_ZONES, "zone", names.GEOPACKAGE),
+    }
+
+
+def _quality(found: Findings, summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    smallest, error = summary["smallest_visible_m"], summary["error_m"]
+    verdicts = found.items.table["verdict"].value_counts()
+    source = (
+        f"{summary['model']}, scores from {summary['threshold']:g}"
+        if summary["model"]
+        else "none: the boxes were given"
+    )
+    return [
+        (
+            "Area seen",
+            f"{summary['area_m2']:,.0f} m². Ground under trees, roofs or cars is in this figure, but hidden.",
+        ),
+        (
+            "Photos",
+            f"{summary['photos_used']:,} used, {summary['photos_aligned']:,} of them aligned with their neighbours; {len(summary['photos_skipped']):,} skipped",
+        ),
+        ("Ground resolution", f"{100 * summary['gsd_m']:.1f} cm a pixel"),
+        (
+            "Smallest visible item",
+            f"{100 * smallest:.0f} cm" if smallest else "not known for given boxes",
+        ),
+        (
+            "Position error",
+            f"{error:.1f} m for a typical item (95%); {summary['absolute_error_m']:.1f} m with the drone's own GPS offset"
+            if error is not None
+            else "no items to measure",
+        ),
+        (
+            "Review",
+            f"{verdicts.get('confirmed', 0):,} confirmed, {summary['rejected']:,} rejected; {summary['doubtful']:,} doubtful and not counted",
+        ),
+        ("Density", f"Gaussian kernel of {summary['bandwidth_m']:g} m, on {summary['crs']}"),
+        ("Model", f"{source} ({summary['model_hash'][:12]}); littermap {__version__}"),
+    ]
+
+
+def _skipped(skipped: list[dict[str, str]]) -> list[tuple[str, str, str]]:
+    examples = {one["reason"]: one["photo"] for one in reversed(skipped)}
+    counts = Counter(one["reason"] for one in skipped).most_common()
+    rows = [
+        (f"{count:,}", reason, shortened(examples[reason]))
+        for reason, count in counts[:_LISTED_REASONS]
+    ]
+    rest = sum(count for _, count in counts[_LISTED_REASONS:])
+    return rows + [(f"{rest:,}", f"other reasons, given in {names.SUMMARY}", "")] * bool(rest)

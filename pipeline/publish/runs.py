@@ -1,0 +1,102 @@
+"""Run folders: each is written aside, published by one rename, and never changed by us again."""
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pipeline.files import write_json
+
+LATEST = "latest"
+_MANIFEST = ".manifest.json"
+_UNFINISHED = ".unfinished"
+
+
+def finished_runs(mission: Path) -> list[Path]:
+    """Oldest first."""
+    runs = [file.parent for file in mission.glob(f"[0-9]*/{_MANIFEST}")]
+    return sorted(runs, key=lambda run: run.name) + [mission / LATEST] * _is_copy(mission / LATEST)
+
+
+def _is_copy(latest: Path) -> bool:
+    """Copying results may turn the link into a folder, which users then edit."""
+    return (latest / _MANIFEST).is_file() and latest.resolve().name == LATEST
+
+
+def fingerprint_of_latest(mission: Path) -> str | None:
+    """What the newest run was made from, if all its files are still there."""
+    if not (file := mission / LATEST / _MANIFEST).is_file():
+        return None
+    manifest = json.loads(file.read_bytes())
+    whole = all((file.parent / name).exists() for name in manifest["files"])
+    return str(manifest["fingerprint"]) if whole else None
+
+
+@contextmanager
+def drafting(mission: Path) -> Iterator[Path]:
+    """An empty folder to write a run in. Hold the mission's lock."""
+    draft = mission / _UNFINISHED
+    shutil.rmtree(draft, ignore_errors=True)  # a killed run's
+    draft.mkdir()
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish(draft: Path, fingerprint: str, surveyed_at: str | None) -> Path:
+    manifest = {
+        "fingerprint": fingerprint,
+        "day": (surveyed_at or "")[:10],
+        "files": _stamps(draft),
+    }
+    write_json(draft / _MANIFEST, manifest)
+    for file in draft.iterdir():
+        with file.open("r+b") as opened:
+            os.fsync(opened.fileno())
+    run = draft.with_name(f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"[:-3] + "Z")
+    draft.rename(run)
+    _point_latest_at(run)
+    return run
+
+
+def _point_latest_at(run: Path) -> None:
+    link, latest = run.with_name(f".{LATEST}"), run.with_name(LATEST)
+    if _is_copy(latest):
+        latest.rename(run.with_name(f"0-copy-before-{run.name}"))
+    if sys.platform == "win32":
+        # Symbolic links need special rights there; junctions do not, but cannot be swapped.
+        import _winapi
+
+        if os.path.lexists(latest):
+            latest.rmdir()
+        _winapi.CreateJunction(str(run), str(latest))
+    else:
+        link.unlink(missing_ok=True)
+        link.symlink_to(run.name, target_is_directory=True)
+        link.replace(latest)
+
+
+def prune_runs(mission: Path, keep: int) -> None:
+    """Spares the newest `keep`, the last run of each day's flight, and any that a user touched."""
+    runs = finished_runs(mission)
+    manifests = {run: json.loads((run / _MANIFEST).read_bytes()) for run in runs}
+    last_of_day = {manifests[run]["day"]: run for run in runs}.values()
+    spared = {*runs[-keep:], *last_of_day, mission / (mission / LATEST).resolve().name}
+    for run in runs:
+        if run not in spared and _stamps(run) == manifests[run]["files"]:
+            try:  # first out of sight, so that half a run is never seen
+                run.rename(mission / _UNFINISHED)
+            except OSError:
+                continue  # open in some program, on Windows
+            shutil.rmtree(mission / _UNFINISHED, ignore_errors=True)
+
+
+def _stamps(run: Path) -> dict[str, list[int]]:
+    """GDAL leaves statistics beside a raster that was only looked at."""
+    files = (p for p in run.iterdir() if p.name != _MANIFEST and not p.name.endswith(".aux.xml"))
+    return {path.name: [path.lstat().st_size, path.lstat().st_mtime_ns] for path in files}

@@ -1,0 +1,90 @@
+"""summary.json: a run in figures."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from pipeline.findings import Findings
+from pipeline.publish import names
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("littermap", "openvino", "pycolmap", "rasterio", "shapely")
+
+
+def summarise(found: Findings, seconds: Mapping[str, float]) -> dict[str, Any]:
+    survey, items, route, smallest = (
+        found.survey,
+        found.items.counted,
+        found.route,
+        found.detection.smallest_visible_m,
+    )
+    layers = found.items.table["layer"]
+
+    def median(column: str) -> float | None:
+        return round(float(items[column].median()), 2) if len(items) else None
+
+    return {
+        "format_version": FORMAT_VERSION,
+        "name": found.name,
+        "surveyed_at": survey.flight.surveyed_at,
+        "items": len(items),
+        "items_by_class": {
+            name: int(count) for name, count in items["class"].value_counts().items()
+        },
+        "doubtful": int((layers == names.DOUBTFUL).sum()),
+        "rejected": int((layers == names.REFUSED).sum()),
+        "sightings": len(found.items.sightings),
+        "sightings_dropped": found.detection.rays_dropped,
+        "hotspots": len(found.hotspots),
+        "area_m2": round(found.coverage.seen.area, 1),
+        "route": {
+            "stops": len(route.stops),
+            "length_m": round(route.length_m, 1),
+            "share": round(route.share, 3),
+        },
+        "crs": f"EPSG:{survey.grid.epsg}",
+        "gsd_m": round(float(np.median(survey.gsd_m)), 5),
+        "smallest_visible_m": round(float(np.median(smallest)), 3) if smallest else None,
+        "error_m": median("error_m"),
+        "absolute_error_m": median("absolute_error_m"),
+        "bandwidth_m": found.density.bandwidth_m,
+        "photos_used": len(survey.photos),
+        "photos_aligned": int(survey.aligned.sum()),
+        "photos_skipped": [vars(skipped) for skipped in survey.flight.skipped],
+        "model": found.detection.model,
+        "model_hash": found.detection.model_hash,
+        "threshold": found.detection.threshold,
+        "settings": found.settings.affecting_results(),
+        "versions": {library: version(library) for library in _LIBRARIES},
+        "seconds": {stage: round(spent, 2) for stage, spent in seconds.items()},
+    }
+
+
+def in_words(summary: Mapping[str, Any]) -> list[str]:
+    kinds = ", ".join(f"{count} {name}" for name, count in summary["items_by_class"].items())
+    lines = [
+        f"{plural(summary['items'], 'item')} and {plural(summary['hotspots'], 'hotspot')} on "
+        f"{summary['area_m2']:,.0f} m², from {plural(summary['photos_used'], 'photo')}"
+        + (f": {kinds}" if kinds else "")
+    ]
+    if summary["smallest_visible_m"]:
+        lines.append(
+            f"Litter under {100 * summary['smallest_visible_m']:.0f} cm cannot show at this resolution"
+        )
+    if summary["doubtful"]:
+        lines.append(
+            f"{plural(summary['doubtful'], 'doubtful thing')} not counted: see the doubtful layer"
+        )
+    if unaligned := summary["photos_used"] - summary["photos_aligned"]:
+        lines.append(f"{plural(unaligned, 'photo')} matched no other and placed by tags alone")
+    if summary["photos_skipped"]:
+        lines.append(
+            f"{plural(len(summary['photos_skipped']), 'photo')} skipped: {names.SUMMARY} says why"
+        )
+    return lines
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

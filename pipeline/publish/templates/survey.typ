@@ -1,0 +1,67 @@
+#import "parts.typ": *
+#show: report.with("Litter survey")
+
+#figures(data.figures)
+#data.found
+
+#map(
+  data.map,
+  ramp(data.ramp, [Items per m²]),
+  stack(spacing: 2mm, key(dot, [Item]), key(ring(data.hotspot_colour), [Hotspot, with its rank])),
+)
+
+#let hotspots(rows) = listing(
+  (auto, auto, auto, auto, 1fr, auto),
+  (right, right, right, right, left, left),
+  ("Rank", "Items", "Area", "Peak per m²", "Mostly", "Latitude, longitude"),
+  rows.map(h => (h.rank, h.items, h.area, h.peak, h.mostly, h.place)),
+)
+
+#if data.hotspots.len() > 0 [
+  = Top hotspots
+  #hotspots(data.hotspots.slice(0, calc.min(5, data.hotspots.len())))
+  #pagebreak(weak: true)
+
+  = Hotspots
+  #for h in data.hotspots.filter(h => h.card) {
+    block(breakable: false, stroke: 0.5pt + rule, radius: 1mm, inset: 3mm, width: 100%, spacing: 2.5mm, grid(
+      columns: (auto, 1fr, auto),
+      gutter: 3mm,
+      badge(h.rank, data.hotspot_colour),
+      stack(
+        spacing: 2.6mm,
+        text(size: 11pt)[#h.items_in_words on #h.area],
+        text(fill: soft, h.place),
+        text(size: 8.5pt, h.classes),
+      ),
+      stack(dir: ltr, spacing: 1mm, ..h.crops.map(file => image(file, width: 17mm, height: 17mm, fit: "cover"))),
+    ))
+  }
+  #let rest = data.hotspots.filter(h => not h.card)
+  #if rest.len() > 0 { hotspots(rest) }
+  #if data.more_hotspots != none { note(data.more_hotspots) }
+]
+
+#if data.route != none [
+  #block(breakable: false, above: 7mm)[
+    = Route
+    #data.route.words
+    #map(data.route.map, key(line(length: 7mm, stroke: 1.2pt + rgb(data.route.colour)), [Route, with its stops in order]), key(dot, [Item]))
+  ]
+  #listing((auto, 1fr, auto, auto, auto), (right, left, right, right, left), ("Stop", "What", "Items", "From the last", "Latitude, longitude"), data.route.stops)
+  #if data.route.more != none { note(data.route.more) }
+]
+
+#if data.zones.len() > 0 [
+  = Zones
+  #listing((1fr, auto, auto, auto, auto), (left, right, right, right, right), ("Zone", "Area seen", "Share seen", "Items", "Rate"), data.zones)
+  #if data.more_zones != none { note(data.more_zones) }
+]
+
+#block(breakable: false, above: 7mm)[
+  = Quality of the survey
+  #facts(data.quality)
+]
+#if data.skipped.len() > 0 {
+  listing((auto, 1fr, 55mm), (right, left, left), ("Photos skipped", "Why", "For example"), data.skipped)
+}

@@ -1,0 +1,103 @@
+"""Reviewed items as a COCO dataset that `littermap train` fine-tunes on."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.detect.boxes import centres, overlaps, sides
+from pipeline.detect.coco import AS_STORED
+from pipeline.errors import LittermapError
+from pipeline.files import write_json
+from pipeline.ingest.decode import decode, encode_jpeg
+from pipeline.ingest.flight import read_flight
+from pipeline.publish import names
+from pipeline.publish.mission_folder import MissionFolder
+from pipeline.review.gathering import AsWritten
+from pipeline.review.verdicts import REJECTED, UNREVIEWED
+from pipeline.validation import read_json
+
+log = logging.getLogger(__name__)
+_TILE_PX = 320
+_UNJUDGED_GREY = 114
+
+
+def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, int]:
+    """A tile round each reviewed box; rejected ones teach what is not litter. Counts tiles and boxes."""
+    images: list[dict[str, Any]] = []
+    boxes: list[tuple[int, str, list[float]]] = []
+    for mission in missions:
+        for stem, jpeg, size, labels in _tiles(mission):
+            name = f"images/{mission.name}/{stem}.jpg"
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (out / name).write_bytes(jpeg)
+            images.append(
+                {"id": len(images) + 1, "file_name": name, "width": size[0], "height": size[1]}
+            )
+            boxes += [(len(images), kind, span) for kind, span in labels]
+    if not images:
+        raise LittermapError(
+            f"{missions[0].path} has no reviewed item. Set some verdicts in QGIS first."
+        )
+    kinds = sorted({kind for _, kind, _ in boxes})
+    annotations = [
+        {"id": number, "image_id": image, "category_id": kinds.index(kind) + 1, "bbox": span}
+        | {"area": span[2] * span[3], "iscrowd": 0}
+        for number, (image, kind, span) in enumerate(boxes, 1)
+    ]
+    categories = [{"id": number, "name": kind} for number, kind in enumerate(kinds, 1)]
+    coco = {
+        "info": AS_STORED,
+        "images": images,
+        "annotations": annotations,
+        "categories": categories,
+    }
+    write_json(out / "annotations.json", coco)
+    return len(images), len(boxes)
+
+
+def _tiles(
+    mission: MissionFolder,
+) -> Iterator[tuple[str, bytes, tuple[int, int], list[tuple[str, list[float]]]]]:
+    with mission.locked():
+        by_photo = mission.review().by_photo()
+    unjudged = defaultdict(list)
+    for item in read_json(AsWritten, mission.latest / names.AS_WRITTEN).items.values():
+        for box in item.boxes:
+            unjudged[box.digest].append(box.corners)
+    source = mission.record().source
+    photos = read_flight(source, mission.settings(), mission.cache.digests).photos
+    if missing := len(by_photo.keys() - {photo.digest for photo in photos}):
+        log.warning("%d reviewed photos are no longer in %s", missing, source)
+    for place, photo in enumerate(photos):
+        judged = [
+            box
+            for box in by_photo.get(photo.digest, [])
+            if box.verdict != UNREVIEWED or "class" in box.edits
+        ]
+        if not judged:
+            continue
+        pixels, corners = np.array(decode(photo.path)), np.array([box.corners for box in judged])
+        # What nobody judged may be litter, and must not be taught as ground.
+        for other in np.reshape(unjudged[photo.digest], (-1, 4)):
+            if not overlaps(other, corners).any():
+                x0, y0, x1, y1 = other.clip(0).round().astype(int)
+                pixels[y0:y1, x0:x1] = _UNJUDGED_GREY
+        size = np.array(pixels.shape[1::-1])
+        for number, (middle, extent) in enumerate(
+            zip(centres(corners), sides(corners), strict=True)
+        ):
+            side = np.minimum(max(_TILE_PX, int(2 * extent.max())), size)
+            x, y = (middle - side / 2).clip(0, size - side).astype(int).tolist()
+            window = np.array([x, y, x + side[0], y + side[1]])
+            inside = (corners - np.tile(window[:2], 2)).clip(0, np.tile(side, 2))
+            labels = [
+                (box.kind, np.r_[some[:2], some[2:] - some[:2]].round(1).tolist())
+                for box, some in zip(judged, inside, strict=True)
+                if box.verdict != REJECTED and (some[2:] > some[:2]).all()
+            ]
+            jpeg = encode_jpeg(pixels[y : window[3], x : window[2]], 95)
+            yield f"{place:05}-{number:03}", jpeg, (int(side[0]), int(side[1])), labels

@@ -1,0 +1,134 @@
+"""Reads what reviewers changed in finished runs, as QGIS left it, without touching their files."""
+
+import logging
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from pipeline.cache import file_stamp
+from pipeline.errors import LittermapError
+from pipeline.publish import names
+from pipeline.review.verdicts import (
+    FIELDS,
+    REJECTED,
+    UNREVIEWED,
+    VERDICTS,
+    Box,
+    Edit,
+    Gathered,
+    Review,
+)
+from pipeline.validation import read_json
+
+log = logging.getLogger(__name__)
+_TIMES = "littermap_edit_times"
+
+
+class WrittenItem(BaseModel):
+    layer: str
+    fields: dict[str, str]
+    boxes: list[Box]
+
+
+class AsWritten(BaseModel):
+    """A run's items before anyone edited them."""
+
+    items: dict[int, WrittenItem]
+
+
+def time_edits(geopackage: Path) -> None:
+    """Makes the file itself note when each edit is made, whatever program makes it."""
+    with closing(sqlite3.connect(geopackage)) as database, database:
+        database.execute(
+            f"CREATE TABLE {_TIMES} (item_id, field, at, PRIMARY KEY (item_id, field))"
+        )
+        for layer in names.ITEM_LAYERS:
+            for field in FIELDS:
+                database.execute(
+                    f"CREATE TRIGGER time_{layer}_{field} AFTER UPDATE OF {field} ON {layer} "
+                    f"WHEN old.{field} IS NOT new.{field} BEGIN INSERT OR REPLACE INTO {_TIMES} "
+                    f"VALUES (new.item_id, '{field}', (julianday('now') - 2440587.5) * 86400); END"
+                )
+
+
+def gather_edits(review_file: Path, runs: Sequence[Path]) -> Review:
+    """Brings the review file up to date with the runs, and returns it."""
+    review = Review.load(review_file)
+    changed = False
+    for run in runs:
+        last = review.gathered.get(run.name, Gathered())
+        stamp = [file_stamp(path) for path in _with_journal(run / names.GEOPACKAGE)]
+        if stamp == last.stamp or not (stamp[0] and (run / names.AS_WRITTEN).exists()):
+            continue
+        try:
+            review.record(list(_new_edits(run, last)))
+        except sqlite3.DatabaseError as error:
+            log.warning("Cannot read edits from %s: %s", run / names.GEOPACKAGE, error)
+            continue
+        last.stamp, review.gathered[run.name], changed = stamp, last, True
+    if changed:
+        review.gathered = {
+            r.name: review.gathered[r.name] for r in runs if r.name in review.gathered
+        }
+        review.save(review_file)
+    return review
+
+
+def _with_journal(file: Path) -> list[Path]:
+    return [file, *(file.with_name(f"{file.name}-{kind}") for kind in ("wal", "journal"))]
+
+
+def _new_edits(run: Path, last: Gathered) -> Iterator[tuple[Box, str, Edit]]:
+    """Also notes them in `last`."""
+    file = run / names.GEOPACKAGE
+    layers, times = _read(file)
+    saved_at = max(stamp[1] for stamp in map(file_stamp, _with_journal(file)) if stamp) / 1e9
+    for item_id, item in read_json(AsWritten, run / names.AS_WRITTEN).items.items():
+        if item.layer not in layers:
+            continue
+        moved = (rows[item_id] for rows in layers.values() if item_id in rows)
+        # To delete an item is to reject it.
+        now = layers[item.layer].get(item_id) or next(moved, item.fields | {"verdict": REJECTED})
+        for field in FIELDS:
+            key, value = f"{item_id}/{field}", _cleaned(file, item_id, field, now[field])
+            before = last.edits.get(key, Edit(value=item.fields[field], at=0))
+            at = times.get((item_id, field), 0)
+            if value and (value != before.value or at > before.at):
+                last.edits[key] = Edit(value=value, at=at if at > before.at else saved_at)
+                yield from ((box, field, last.edits[key]) for box in item.boxes)
+
+
+def _cleaned(file: Path, item_id: int, field: str, value: object) -> str:
+    text = str(value or "").strip()
+    if field != "verdict":
+        return text
+    if (verdict := text.lower() or UNREVIEWED) not in VERDICTS:
+        raise LittermapError(
+            f"{file}: item {item_id} has the verdict {text!r}. Set it to one of {', '.join(VERDICTS)}."
+        )
+    return verdict
+
+
+def _read(file: Path) -> tuple[dict[str, dict[int, dict[str, str]]], dict[tuple[int, str], float]]:
+    """Works on a copy, since opening the file itself may fold its journal into it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for path in filter(Path.exists, _with_journal(file)):
+            shutil.copyfile(path, Path(scratch, path.name))
+        with closing(sqlite3.connect(Path(scratch, file.name))) as database:
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            layers = {
+                layer: {
+                    item_id: dict(zip(FIELDS, values, strict=True))
+                    for item_id, *values in database.execute(
+                        f"SELECT item_id, {', '.join(FIELDS)} FROM {layer}"
+                    )
+                }
+                for layer in tables.intersection(names.ITEM_LAYERS)
+            }
+            rows = database.execute(f"SELECT * FROM {_TIMES}") if _TIMES in tables else []
+            return layers, {(item_id, field): at for item_id, field, at in rows}

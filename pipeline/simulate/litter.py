@@ -1,0 +1,92 @@
+"""Where the simulated litter lies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.spatial import KDTree
+
+from pipeline.arrays import Floats, Pixels
+from pipeline.errors import LittermapError
+from pipeline.simulate.patrol import Patrol
+from pipeline.train.compositing import length_m
+from pipeline.train.cutouts import Cutouts, read_cutouts
+from pipeline.train.drawn import drawn_litter
+
+# Each place's position as a share of the site's half size, its items, and their spread in metres.
+GATHERINGS = {
+    "bench": ((-0.42, 0.38), 28, 1.7),
+    "bin": ((0.45, -0.35), 22, 1.3),
+    "gate": ((0.5, 0.6), 20, 1.4),
+}
+_SHARES = {"plastic_bottle": 4.0, "plastic_bag": 1.5}
+_LEAST_PX = 12
+_LEAST_GAP_M = 0.08
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    place: str  # a gathering, or "scatter"
+    xy: Floats
+    length_m: float
+    angle_deg: float
+    picture: Pixels
+
+
+def strew(patrol: Patrol) -> list[Piece]:
+    """Only things large enough for the flight to resolve, and none on top of another."""
+    scenario = patrol.scenario
+    rng = np.random.default_rng([scenario.seed, scenario.visit, 2])
+    count = round(scenario.scatter_per_ha * 4 * patrol.half_size_m.prod() / 1e4)
+    spots, places = [rng.uniform(-1, 1, (count, 2)) * patrol.half_size_m], ["scatter"] * count
+    for place in dict.fromkeys(scenario.gatherings):
+        middle, items, spread_m = GATHERINGS[place]
+        spots.append(
+            rng.normal(middle * patrol.half_size_m, spread_m, (items, 2)).clip(
+                -patrol.half_size_m, patrol.half_size_m
+            )
+        )
+        places += [place] * items
+    pictures = _pictures(rng, patrol)
+    kinds = sorted(pictures)
+    odds = np.array([_SHARES.get(name, 1) for name in kinds])
+    pieces = []
+    for xy, place in zip(patrol.site_to_world(np.vstack(spots)), places, strict=True):
+        drawn = [(name, length_m(rng, name)) for name in rng.choice(kinds, 20, p=odds / odds.sum())]
+        name, length = next(
+            (one for one in drawn if one[1] >= _LEAST_PX * scenario.gsd),
+            max(drawn, key=lambda one: one[1]),
+        )
+        pieces.append(
+            Piece(
+                str(name),
+                place,
+                xy,
+                length,
+                rng.uniform(0, 360),
+                pictures[name][rng.integers(len(pictures[name]))],
+            )
+        )
+    return _apart(pieces)
+
+
+def _pictures(rng: Generator, patrol: Patrol) -> Cutouts:
+    if (folder := patrol.scenario.cutouts) is None:
+        return drawn_litter(rng, 20)
+    if not (pictures := read_cutouts(folder, "test" if patrol.scenario.held_out else None)):
+        raise LittermapError(
+            f"{folder} holds no cut-outs. Give a folder with one folder for each class."
+        )
+    return pictures
+
+
+def _apart(pieces: list[Piece]) -> list[Piece]:
+    hidden: set[int] = set()
+    for a, b in sorted(
+        KDTree(np.reshape([piece.xy for piece in pieces], (-1, 2))).query_pairs(1.2)
+    ):
+        room_m = (pieces[a].length_m + pieces[b].length_m) / 2 + _LEAST_GAP_M
+        if a not in hidden and np.hypot(*(pieces[a].xy - pieces[b].xy)) < room_m:
+            hidden.add(b)
+    return [piece for index, piece in enumerate(pieces) if index not in hidden]

@@ -1,0 +1,120 @@
+"""The stages of a run that take more than one call. mission.py puts them in order."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.analysis.coverage import Coverage
+from pipeline.analysis.density import cross_validated_bandwidth_m, estimate_density
+from pipeline.analysis.hotspots import find_hotspots
+from pipeline.analysis.items import Items, describe
+from pipeline.analysis.merging import merge
+from pipeline.analysis.route import plan_route
+from pipeline.analysis.zones import total_by_zone
+from pipeline.cache import Cache, key_of
+from pipeline.errors import LittermapError
+from pipeline.examination import Preview
+from pipeline.files import replacing
+from pipeline.findings import Detection, Findings
+from pipeline.geometry.alignment import Alignment, align
+from pipeline.geometry.features import Features
+from pipeline.geometry.survey import Survey, lay_on_map
+from pipeline.geometry.tagged import from_tags
+from pipeline.ingest.photo import Flight
+from pipeline.looking import Looking
+from pipeline.parallel import Progress
+from pipeline.publish.mosaic import write_mosaic
+from pipeline.review.applying import edits_of, undetected
+from pipeline.review.verdicts import Review
+from pipeline.settings import Settings
+
+_FARTHEST_START_M = 100_000
+
+
+def survey_flight(
+    flight: Flight, looking: Looking, settings: Settings, cache: Cache, progress: Progress
+) -> Survey:
+    photos = flight.photos
+    tagged = from_tags(photos, settings.height_m)
+    inputs = [
+        (looking.key(photo, Features), photo.lens, photo.pose, photo.taken_at) for photo in photos
+    ]
+    if not cache.has(key := key_of("alignment", inputs, settings.height_m)):
+        cache.save(
+            key, align(photos, tagged, lambda index: looking.features(photos[index]), progress)
+        )
+    return lay_on_map(flight, tagged, cache.load(key, Alignment), settings.dem)
+
+
+def count_items(
+    survey: Survey, coverage: Coverage, looking: Looking, review: Review, progress: Progress
+) -> tuple[Items, Detection]:
+    looking.second_look(survey, progress)
+    sightings = looking.sightings(survey)
+    placed = sightings[sightings.gsd_m <= coverage.coarsest_gsd_m]  # NaN near the horizon
+    detection = looking.detection(survey, len(sightings) - len(placed))
+    remembered = looking.given_sightings(
+        survey, undetected(review, survey.photos, placed), progress
+    )
+    placed += remembered[np.isfinite(remembered.gsd_m)]
+    edits = edits_of(review, survey.photos, placed)
+    return describe(merge(placed, survey, coverage), placed, edits, survey, coverage), detection
+
+
+def analyse(
+    name: str,
+    settings: Settings,
+    survey: Survey,
+    coverage: Coverage,
+    detection: Detection,
+    items: Items,
+    crops: list[bytes | None],
+) -> Findings:
+    xy, seen, epsg = items.counted_xy, coverage.seen, survey.grid.epsg
+    bandwidth_m = settings.bandwidth_m
+    if bandwidth_m == "auto":
+        bandwidth_m = cross_validated_bandwidth_m(xy, seen.area)
+    density = estimate_density(xy, seen, epsg, bandwidth_m)
+    hotspots = find_hotspots(
+        density.raster, settings.hotspot_per_m2, seen, xy, items.counted["class"].to_numpy()
+    )
+    zones = total_by_zone(settings.zones, seen, epsg, xy)
+    large = items.counted["size_m"].to_numpy() >= settings.large_item_m
+    route = plan_route(xy, large, hotspots, settings.route_share, _route_start(settings, survey))
+    return Findings(
+        name, settings, survey, coverage, detection, items, crops, density, hotspots, zones, route
+    )
+
+
+def _route_start(settings: Settings, survey: Survey) -> np.ndarray | None:
+    if settings.route_start is None:
+        return None
+    start = survey.grid.from_lon_lat(np.array([settings.route_start[::-1]]))[0]
+    if not np.hypot(*(survey.centres[:, :2] - start).T).min() < _FARTHEST_START_M:
+        raise LittermapError(
+            "route_start is over 100 km from the flight. Give latitude first, then longitude."
+        )
+    return np.asarray(start)
+
+
+def place_mosaic(
+    path: Path,
+    survey: Survey,
+    coverage: Coverage,
+    looking: Looking,
+    cache: Cache,
+    progress: Progress,
+) -> None:
+    previews = [looking.key(photo, Preview) for photo in survey.photos]
+    shapes = (survey.centres.tobytes(), survey.ground.points.tobytes(), coverage.seen.wkb)
+    if not cache.has(key := key_of("mosaic", previews, shapes), path.suffix):
+        with replacing(cache.path(key, path.suffix)) as unfinished:
+            write_mosaic(
+                unfinished,
+                survey,
+                coverage,
+                lambda index: looking.preview(survey.photos[index]),
+                progress,
+            )
+    shutil.copyfile(cache.path(key, path.suffix), path)
