@@ -1,7 +1,7 @@
-"""Writes styled layers to a GeoPackage."""
+"""Writes styled layers to a GeoPackage, and reads them back."""
 
 import errno
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pandas
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from pipeline.errors import LittermapError
 from pipeline.publish.qgis_styles import Element, as_text
 
 
@@ -53,3 +54,12 @@ def write_geopackage(
         pyogrio.write_dataframe(defaults, path, "layer_styles", "GPKG", layer_options={"FID": "id"})
     except (DataSourceError, DataLayerError) as error:
         raise OSError(errno.EIO, f"Cannot write it ({error})", str(path)) from error
+
+
+def read_layer(
+    path: Path, layer: str, columns: Sequence[str] | None = None
+) -> geopandas.GeoDataFrame:
+    try:
+        return pyogrio.read_dataframe(path, layer, columns=columns)
+    except (DataSourceError, DataLayerError) as error:
+        raise LittermapError(f"Cannot read {path} ({error}). Run the mission again.") from None

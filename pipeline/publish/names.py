@@ -1,4 +1,4 @@
-"""The names within a run folder."""
+"""The names within a run folder, and of what is made from several runs."""
 
 HEATMAP = "heatmap.tif"
 MOSAIC = "mosaic.tif"
@@ -11,3 +11,5 @@ CSV = "items.csv"
 AS_WRITTEN = ".as-written.json"
 
 COUNTED, DOUBTFUL, REFUSED = ITEM_LAYERS = ("items", "doubtful", "rejected")
+
+OVERVIEW = "overview.gpkg"  # beside the missions' folders

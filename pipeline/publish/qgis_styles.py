@@ -164,6 +164,14 @@ def vector_styles(
     }
 
 
+def overview_styles() -> dict[str, Element]:
+    ground = _single(_outline(palette.INK, 0.3, "dash"))
+    return {
+        "hotspots": _labelled(_single(_outline(palette.HOTSPOT, 0.7)), "items", palette.HOTSPOT),
+        "coverage": _labelled(ground, "mission", palette.INK),
+    }
+
+
 def ramp_style(breaks: Sequence[Break]) -> Element:
     limits = {"classificationMin": str(breaks[0].value), "classificationMax": str(breaks[-1].value)}
     stops = (
