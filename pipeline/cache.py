@@ -72,16 +72,17 @@ class Cache:
 
     def digests(self, folder: Path, paths: Sequence[Path]) -> list[str]:
         """The content digest of each of a folder's files, reading only those that changed."""
-        key = key_of("digests", str(folder))
+        key = key_of("digests by path", str(folder))
         index = self.path(key, ".json")
         known = json.loads(index.read_bytes()) if self.has(key, ".json") else {}
-        stamps = [f"{file_stamp(path)}{path}" for path in paths]
-        new = {stamp: path for stamp, path in zip(stamps, paths, strict=True) if stamp not in known}
-        with ThreadPoolExecutor(4) as pool:
-            known |= dict(zip(new, pool.map(file_digest, new.values()), strict=True))
+        stamps = {path: file_stamp(path) for path in paths}
+        new = [path for path in paths if known.get(str(path), [None])[0] != stamps[path]]
         if new:
-            write_json(index, {stamp: known[stamp] for stamp in stamps}, indent=None)
-        return [known[stamp] for stamp in stamps]
+            with ThreadPoolExecutor(4) as pool:
+                for path, digest in zip(new, pool.map(file_digest, new), strict=True):
+                    known[str(path)] = [stamps[path], digest]
+            write_json(index, known, indent=None)
+        return [known[str(path)][1] for path in paths]
 
     def prune(self) -> None:
         """Deletes what no run has used for a month. It looks at most once a day."""

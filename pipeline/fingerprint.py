@@ -1,21 +1,31 @@
 """Whether anything that a run's result depends on has changed since."""
 
+import glob
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.cache import file_stamp, key_of
+from pipeline.cache import Cache, file_stamp, key_of
 from pipeline.detect.model_file import model_digest
 from pipeline.ingest.folder import INPUT_SUFFIXES, list_files
 from pipeline.review.verdicts import Review
 from pipeline.settings import Settings
 
 
-def fingerprint(source: Path, settings: Settings, review: Review) -> str:
-    """Cheap: it reads no photo, only sizes and times."""
-    inputs = [path for path in list_files(source) if path.suffix.lower() in INPUT_SUFFIXES]
-    stamps = [(str(path), file_stamp(path)) for path in (*inputs, *_named_files(settings))]
+def fingerprint(source: Path, settings: Settings, review: Review, cache: Cache) -> str:
+    """By content, so a backup tool's touch is no change. Unchanged files are not read again."""
+    files = [*inputs_in(source), *filter(_has_content, _named_files(settings))]
+    contents = list(zip(map(str, files), cache.digests(source, files), strict=True))
     model = None if settings.detections else model_digest(settings.model)
-    return key_of(stamps, model, settings.affecting_results(), review.digest())
+    return key_of(contents, model, settings.affecting_results(), review.digest())
+
+
+def inputs_in(source: Path) -> list[Path]:
+    """The readable files of a flight that a run may use."""
+    twins = source.parent.glob(f"{glob.escape(source.stem)}.*")  # a video and its subtitles
+    found = sorted(twins) if source.is_file() else list_files(source)
+    files = (path for path in found if path.suffix.lower() in INPUT_SUFFIXES)
+    return [path for path in files if os.access(path, os.R_OK)]
 
 
 def _named_files(settings: Settings) -> Iterator[Path]:
@@ -26,3 +36,8 @@ def _named_files(settings: Settings) -> Iterator[Path]:
         yield from (path.with_suffix(suffix) for suffix in (".dbf", ".prj", ".tfw"))
         if path.is_dir():
             yield from list_files(path)
+
+
+def _has_content(path: Path) -> bool:
+    """QGIS leaves an empty journal beside a file that it only shows."""
+    return path.is_file() and file_stamp(path)[0] > 0

@@ -22,7 +22,7 @@ from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report
 from pipeline.publish.runs import drafting, prune_runs, publish
 from pipeline.publish.summary import summarise
-from pipeline.settings import Settings
+from pipeline.settings import Settings, site_settings
 from pipeline.stages import analyse, count_items, place_mosaic, survey_flight
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Request:
     config: Path | None = None
     overrides: Settings = field(default_factory=Settings)  # only what was set in it counts
     forget: bool = False  # drop what the mission was run with before
-    site: Settings | None = None  # default: the settings file beside the folder
+    site: Settings | None = None  # default: the nearest settings file above the folder
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,11 @@ def process_mission(
     mission = claim(request.out, request.source, request.name)
     with mission.locked():
         record = mission.record().updated(request.config, request.overrides, request.forget)
-        settings = mission.settings(record, request.site)
-        with drafting(mission.path) as draft:
+        site = request.site or site_settings(request.source.absolute().parent)
+        settings = mission.settings(record, site)
+        settings.require_files()
+        with mission.remembering(record), drafting(mission.path) as draft:
             made_from, summary = _stages(mission, record.source, settings, draft, runner, examine)
-            mission.keep(record)
             folder = publish(draft, made_from, summary["surveyed_at"])
         prune_runs(mission.path, settings.keep_runs)
     mission.cache.prune()
@@ -89,12 +90,11 @@ def _stages(
         seconds[name] = time.perf_counter() - start
         return result
 
-    settings.require_files()
     review = stage("review", lambda _: mission.review())
-    made_from = fingerprint(source, settings, review)
-
+    made_from = stage("identify", lambda _: fingerprint(source, settings, review, cache))
     listed = stage(
-        "ingest", lambda _: require_photos(read_flight(source, settings, cache.digests), source)
+        "ingest",
+        lambda p: require_photos(read_flight(source, settings, cache.digests, cache, p), source),
     )
     looking = Looking(listed, settings, cache, examine)
     flight = stage(

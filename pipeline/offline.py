@@ -15,6 +15,7 @@ _ENVIRONMENT = {
     "ULTRALYTICS_SAFE_LOAD": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "DO_NOT_TRACK": "1",
     "PROJ_NETWORK": "OFF",
 }
@@ -23,5 +24,5 @@ _ENVIRONMENT = {
 def switch_off_phoning_home() -> None:
     """Must run before Ultralytics, OpenVINO or Prefect is imported."""
     os.environ.update(_ENVIRONMENT)
-    # OpenVINO's only switch is a file in the user's home. Without this module it uses a silent stub.
+    # OpenVINO's only switch is a file in the user's home. Without this module it is silent.
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]

@@ -1,8 +1,10 @@
 """What a run can be told. Flags, the TOML file and the flows' parameters all use this model."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -55,6 +57,7 @@ class Settings(BaseModel):
     dask_address: str | None = Field(
         None, description="flows: a Dask scheduler to spread photos on"
     )
+    missions_at_once: int = Field(1, ge=1, description="serve: triggered missions run at one time")
     nightly_cron: str = Field("0 2 * * *", description="serve: when the nightly flow runs")
     timezone: str | None = Field(
         None, description="serve: of the schedule; default: this machine's"
@@ -63,10 +66,24 @@ class Settings(BaseModel):
         120, ge=0, description="nightly: seconds a folder must lie unchanged to count as copied"
     )
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _blank_is_none(cls, value: Any) -> Any:
+        """TOML and flags have no other way to take back what a lower layer sets."""
+        return value.strip() or None if isinstance(value, str) else value
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_a_known_zone(cls, value: str | None) -> str | None:
+        if value and value not in available_timezones():
+            raise ValueError("name a zone like 'Europe/Zurich'")
+        return value
+
     @field_validator("route_start", mode="before")
     @classmethod
     def _split_at_the_comma(cls, value: Any) -> Any:
-        return [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+        is_pair = isinstance(value, str) and "," in value
+        return [part.strip() for part in value.split(",")] if is_pair else value
 
     def given(self) -> dict[str, Any]:
         """What was set rather than defaulted, as plain values."""
@@ -90,18 +107,24 @@ class Settings(BaseModel):
         return self.model_copy(update=absolute)
 
 
+# These describe the installation, so no mission remembers them.
+SITE_WIDE = {"dask_address", "missions_at_once", "nightly_cron", "timezone", "settle_s"}
 # How and when the work is done, not what comes out.
-OPERATIONAL = {"device", "keep_runs", "dask_address", "nightly_cron", "timezone", "settle_s"}
+OPERATIONAL = SITE_WIDE | {"device", "keep_runs"}
 
 
 def read_settings(path: Path) -> Settings:
     return validated(Settings, read_toml(path), str(path)).anchored(path.parent)
 
 
-def site_settings(data: Path) -> Settings:
-    """From the settings file in the folder that holds the missions, if there is one."""
-    file = data / SITE_FILE_NAME
-    return read_settings(file) if file.is_file() else Settings()
+def site_settings(*folders: Path) -> Settings:
+    """From the nearest settings file in or above the first of the folders that has one."""
+    for folder in folders:
+        start = Path(os.path.normpath(folder.absolute()))  # a link in data/ belongs to data/
+        for file in (above / SITE_FILE_NAME for above in (start, *start.parents)):
+            if file.is_file():
+                return read_settings(file)
+    return Settings()
 
 
 def layered(*layers: Mapping[str, Any]) -> Settings:

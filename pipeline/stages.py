@@ -1,6 +1,9 @@
 """The stages of a run that take more than one call. mission.py puts them in order."""
 
+import importlib
 import shutil
+import signal
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +44,18 @@ def survey_flight(
         (looking.key(photo, Features), photo.lens, photo.pose, photo.taken_at) for photo in photos
     ]
     if not cache.has(key := key_of("alignment", inputs, settings.height_m)):
+        _import_colmap()
         cache.save(
             key, align(photos, tagged, lambda index: looking.features(photos[index]), progress)
         )
     return lay_on_map(flight, tagged, cache.load(key, Alignment), settings.dem)
+
+
+def _import_colmap() -> None:
+    """Its logger takes over SIGTERM, so a cancelled run would die with a stack trace."""
+    importlib.import_module("pycolmap")
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
 
 
 def count_items(

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.cli import flags
-from pipeline.settings import OPERATIONAL, Settings, layered
+from pipeline.settings import SITE_WIDE, Settings, layered
 
 if TYPE_CHECKING:
     from pipeline.mission import Request, Run
@@ -16,9 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--name", help="of the mission; default: the folder's")
     add("--config", type=Path, metavar="FILE", help="settings, as TOML")
     add("--forget", action="store_true", help="drop the settings remembered from earlier runs")
-    flags.add_flags(
-        parser, Settings, Settings.model_fields.keys() - OPERATIONAL | {"device", "keep_runs"}
-    )
+    flags.add_flags(parser, Settings, Settings.model_fields.keys() - SITE_WIDE)
 
 
 def execute(options: argparse.Namespace) -> None:

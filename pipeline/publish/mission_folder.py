@@ -5,20 +5,22 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from pipeline.cache import Cache, file_digest, key_of
+from pipeline.cache import Cache, file_digest, file_stamp, key_of
 from pipeline.errors import LittermapError
 from pipeline.files import write_json
-from pipeline.ingest.folder import RESULTS_MARK, list_files, name_within
+from pipeline.fingerprint import inputs_in
+from pipeline.ingest.folder import RESULTS_MARK, name_within
 from pipeline.publish.runs import LATEST, finished_runs
 from pipeline.review.gathering import gather_edits
 from pipeline.review.verdicts import Review
-from pipeline.settings import Settings, layered, read_settings, site_settings
+from pipeline.settings import SITE_WIDE, Settings, layered, read_settings, site_settings
 from pipeline.validation import read_json
 
 log = logging.getLogger(__name__)
@@ -37,13 +39,28 @@ class MissionRecord(BaseModel):
         """A newly named settings file outranks what was typed on earlier runs."""
         config = config.resolve() if config else None
         named = read_settings(config).given() if config else {}
-        before = {} if forget else {k: v for k, v in self.settings.items() if k not in named}
-        typed = overrides.anchored(Path.cwd()).given()
+        outranked = {*named, "detections"} if named.get("model") else set(named)
+        before = {} if forget else {k: v for k, v in self.settings.items() if k not in outranked}
+        given = overrides.anchored(Path.cwd()).given()
+        typed = {name: value for name, value in given.items() if name not in SITE_WIDE}
         config = config or (None if forget else self.config)
         settings = layered(before, typed).given()
         if kept := [f"{name} = {value}" for name, value in settings.items() if name not in typed]:
             log.info("Remembered from an earlier run, until --forget: %s", ", ".join(kept))
         return self.model_copy(update={"config": config, "settings": settings})
+
+    def has_moved_to(self, source: Path) -> bool:
+        if self.source.exists():
+            return False
+        files = ((source if source.is_file() else source / n, d) for n, d in self.sample.items())
+        same = sum(path.is_file() and _digest(path, *file_stamp(path)) == d for path, d in files)
+        return same > len(self.sample) / 2  # one file alone may be a DEM that two flights share
+
+
+@lru_cache(64)
+def _digest(path: Path, *stamp: int) -> str:
+    """Cameras reuse their file names, so many missions may ask about one file."""
+    return file_digest(path)
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,20 @@ class MissionFolder:
 
     def keep(self, record: MissionRecord) -> None:
         write_json(self.path / _RECORD, record.model_dump(mode="json"))
+
+    @contextmanager
+    def remembering(self, record: MissionRecord) -> Iterator[None]:
+        """If the machine fails, the next run finishes what was asked.
+
+        Settings that were refused, or that the user called off, are not kept.
+        """
+        before = self.record()
+        self.keep(record)
+        try:
+            yield
+        except (LittermapError, KeyboardInterrupt):
+            self.keep(before)
+            raise
 
     def settings(
         self, record: MissionRecord | None = None, site: Settings | None = None
@@ -132,7 +163,7 @@ def claim(out: Path, source: Path, name: str | None = None) -> MissionFolder:
             if choice.exists and choice.record().source == source:
                 return choice
         for choice in choices:
-            if choice.exists and _has_moved_to(record := choice.record(), source):
+            if choice.exists and (record := choice.record()).has_moved_to(source):
                 choice.keep(record.model_copy(update={"source": source}))
                 return choice
         for choice in choices:
@@ -154,15 +185,7 @@ def _default_names(source: Path) -> list[str]:
 
 
 def _sample(source: Path) -> dict[str, str]:
-    files = [path for path in list_files(source) if path.is_file() and path.stat().st_size > 10_000]
+    """Two flights may well share a checklist, so only what a run reads counts."""
+    inputs = [source] if source.is_file() else inputs_in(source)
+    files = [path for path in inputs if path.stat().st_size > 10_000]
     return {name_within(source, path): file_digest(path) for path in files[:: len(files) // 3 + 1]}
-
-
-def _has_moved_to(record: MissionRecord, source: Path) -> bool:
-    paths = {
-        source if source.is_file() else source / name: digest
-        for name, digest in record.sample.items()
-    }
-    return not record.source.exists() and any(
-        path.is_file() and file_digest(path) == digest for path, digest in paths.items()
-    )

@@ -1,5 +1,6 @@
 """Run folders: each is written aside, published by one rename, and never changed by us again."""
 
+import errno
 import json
 import os
 import shutil
@@ -9,11 +10,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+from pipeline.errors import LittermapError
 from pipeline.files import write_json
 
 LATEST = "latest"
 _MANIFEST = ".manifest.json"
 _UNFINISHED = ".unfinished"
+_FULL_BYTES = 1_000_000
 
 
 def finished_runs(mission: Path) -> list[Path]:
@@ -36,6 +39,10 @@ def fingerprint_of_latest(mission: Path) -> str | None:
     return str(manifest["fingerprint"]) if whole else None
 
 
+def was_cut_short(mission: Path) -> bool:
+    return (mission / _UNFINISHED).exists()
+
+
 @contextmanager
 def drafting(mission: Path) -> Iterator[Path]:
     """An empty folder to write a run in. Hold the mission's lock."""
@@ -44,6 +51,11 @@ def drafting(mission: Path) -> Iterator[Path]:
     draft.mkdir()
     try:
         yield draft
+    except Exception as error:
+        # GDAL and SQLite each have their own words for a full disk.
+        if isinstance(error, LittermapError) or shutil.disk_usage(mission).free > _FULL_BYTES:
+            raise
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(mission)) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
