@@ -1,10 +1,11 @@
 """Turns a folder into a flight: the photos that can be used, and why the others cannot."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pipeline import limits
+from pipeline.cache import Cache
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera_file import read_lens
 from pipeline.geometry.lens import Lens
@@ -12,44 +13,83 @@ from pipeline.ingest import makers
 from pipeline.ingest.folder import (
     PHOTO_SUFFIXES,
     RAW_SUFFIXES,
+    VIDEO_SUFFIXES,
+    Identify,
     list_files,
     name_within,
     too_many_photos,
 )
+from pipeline.ingest.logged import Unplaced, logged_poses
 from pipeline.ingest.optics import tagged_lens
-from pipeline.ingest.photo import Flight, Photo, Skipped
+from pipeline.ingest.photo import Flight, Photo, Pose, Skipped
 from pipeline.ingest.tags import Tags, read_tags
 from pipeline.ingest.vetting import vetted
+from pipeline.parallel import Progress, no_progress
 from pipeline.settings import Settings
 
-Identify = Callable[[Path, Sequence[Path]], list[str]]  # a folder's files to their digests
 
-
-def read_flight(source: Path, settings: Settings, identify: Identify) -> Flight:
+def read_flight(
+    source: Path,
+    settings: Settings,
+    identify: Identify,
+    frames: Cache | None = None,
+    progress: Progress = no_progress,
+) -> Flight:
+    """Without a cache for `frames`, no picture is decoded and a video's frames are only foreseen."""
     files = list_files(source, ignored=settings.files().values())
     paths = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
     if len(paths) > limits.PHOTOS:
         raise too_many_photos(source)
     lens = read_lens(settings.camera) if settings.camera else None
-    photos, skipped = [], _raw_without_twin(source, files, {path.stem for path in paths})
+    flight = _photos(source, paths, settings, lens, identify, frames)
+    flight += Flight((), tuple(_raw_without_twin(source, files, {path.stem for path in paths})))
+    if videos := [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]:
+        from pipeline.ingest.footage import Footage  # flights of photos need not wait for FFmpeg
+
+        flight += Footage(source, settings, lens, frames, progress).read(videos, identify)
+    return vetted(flight, source)
+
+
+def _photos(
+    source: Path,
+    paths: Sequence[Path],
+    settings: Settings,
+    lens: Lens | None,
+    identify: Identify,
+    cache: Cache | None,
+) -> Flight:
+    read, skipped, photos = [], [], []
     for path in paths:
         name = name_within(source, path)
         try:
-            photos.append(_photo(path, name, lens, colour_only=not settings.detections))
+            read.append(_unplaced(path, name, lens, settings))
         except UnusablePhoto as reason:
             skipped.append(Skipped(name, str(reason)))
+    poses: Sequence[Pose | str | None] = [one.tagged for one in read]
+    if settings.telemetry and read:
+        poses = logged_poses(read, settings.telemetry, settings.clock_offset_s, cache)
+    for one, pose in zip(read, poses, strict=True):
+        if isinstance(pose, Pose):
+            photos.append(Photo(one.name, one.path, "", one.taken_at, one.camera, one.lens, pose))
+        else:
+            skipped.append(Skipped(one.name, str(pose)))
     digests = identify(source, [photo.path for photo in photos])
     known = (replace(photo, digest=digest) for photo, digest in zip(photos, digests, strict=True))
-    return vetted(Flight(tuple(known), tuple(skipped)), source)
+    return Flight(tuple(known), tuple(skipped))
 
 
-def _photo(path: Path, name: str, lens: Lens | None, colour_only: bool) -> Photo:
+def _unplaced(path: Path, name: str, lens: Lens | None, settings: Settings) -> Unplaced:
     tags = read_tags(path)
-    if colour_only:
+    if not settings.detections:
         makers.check_shows_colour(tags)
-    pose = makers.tagged_pose(tags)
-    return Photo(
-        name, path, "", makers.taken_at(tags), makers.camera_name(tags), _lens(tags, lens), pose
+    try:
+        pose = makers.tagged_pose(tags)
+    except UnusablePhoto:
+        if not settings.telemetry:
+            raise
+        pose = None
+    return Unplaced(
+        name, path, makers.taken_at(tags), makers.camera_name(tags), _lens(tags, lens), pose
     )
 
 

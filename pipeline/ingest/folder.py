@@ -1,7 +1,7 @@
 """Finds the files of a flight among whatever else a card or a backup tool leaves."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from pipeline import limits
@@ -9,10 +9,14 @@ from pipeline.errors import LittermapError
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".tif", ".tiff", ".png"}
 RAW_SUFFIXES = {".dng", ".raw", ".arw", ".cr2", ".cr3", ".nef"}
-INPUT_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES
+VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".avi", ".ts", ".mts"}
+LOG_SUFFIXES = {".srt", ".tlog", ".bin"}
+INPUT_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | LOG_SUFFIXES
 # We leave this file in every folder of results, so that they are never taken for photos.
 RESULTS_MARK = ".littermap"
 _SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+
+Identify = Callable[[Path, Sequence[Path]], list[str]]  # a folder's files to their digests
 
 
 def list_files(source: Path, ignored: Collection[Path] = ()) -> list[Path]:

@@ -69,7 +69,7 @@ def _tiles(
         for box in item.boxes:
             unjudged[box.digest].append(box.corners)
     source = mission.record().source
-    photos = read_flight(source, mission.settings(), mission.cache.digests).photos
+    photos = read_flight(source, mission.settings(), mission.cache.digests, mission.cache).photos
     if missing := len(by_photo.keys() - {photo.digest for photo in photos}):
         log.warning("%d reviewed photos are no longer in %s", missing, source)
     for place, photo in enumerate(photos):

@@ -1,0 +1,153 @@
+"""Turns videos and their logs into photos, so that no later stage knows the difference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.arrays import Bools, Floats
+from pipeline.cache import Cache
+from pipeline.errors import LittermapError, UnusablePhoto
+from pipeline.geometry.lens import Lens
+from pipeline.ingest.clock import estimate_offset_s, steps_in_video
+from pipeline.ingest.folder import Identify, name_within
+from pipeline.ingest.keyframes import Keyframes, frame_digest, frame_path, keyframes
+from pipeline.ingest.photo import Flight, Photo, Skipped
+from pipeline.ingest.telemetry import log_beside, read_track
+from pipeline.ingest.track import METRES_PER_DEGREE, USUAL_HEIGHT_M, Track, wrapped_deg
+from pipeline.ingest.video import Video, frame_name, open_video, video_lens
+from pipeline.parallel import Progress
+from pipeline.settings import Settings
+
+_NO_LOG = (
+    "it has no .SRT file of the same name; copy that from the card, or give the flight's log "
+    "with --telemetry"
+)
+# Shares of a frame that the log must have moved on by: for a spare frame, and for a foreseen one.
+_SPARE_SHARE = 0.5
+_FORESEEN_SHARE = 0.25
+_FORESEEN_EVERY_S = 0.2
+_EARLIEST_S = 10**9  # a log's clock that reads less was never set
+
+
+@dataclass(frozen=True)
+class Footage:
+    source: Path
+    settings: Settings
+    lens: Lens | None
+    frames: Cache | None  # without it nothing is decoded, and frames are foreseen from the log
+    progress: Progress
+
+    def read(self, paths: Sequence[Path], identify: Identify) -> Flight:
+        tracks = lru_cache(read_track)
+        log = self.settings.telemetry
+        if log and tracks(log).video_start_s is not None and len(paths) > 1:
+            raise LittermapError(
+                f"{log} belongs to one video, but {self.source} holds {len(paths)}. Give each "
+                "video's .SRT the video's name, and leave out --telemetry."
+            )
+        skipped, ready = [], {}
+        for path in paths:
+            try:
+                ready[path] = open_video(path), self._track(path, tracks)
+            except LittermapError as reason:
+                skipped.append(Skipped(name_within(self.source, path), str(reason).rstrip(".")))
+        flight = Flight((), tuple(skipped))
+        names: dict[str, str] = {}
+        for path in ready:
+            name, [digest] = name_within(self.source, path), identify(path, [path])
+            try:
+                if names.setdefault(digest, name) != name:
+                    raise UnusablePhoto(f"it is a copy of {names[digest]}")
+                flight += self._frames(name, digest, *ready[path])
+            except UnusablePhoto as reason:
+                flight += Flight((), (Skipped(name, str(reason)),))
+        return flight
+
+    def _track(self, video: Path, tracks: Callable[[Path], Track]) -> Track:
+        if log := self.settings.telemetry or log_beside(video):
+            return tracks(log)
+        raise UnusablePhoto(_NO_LOG)
+
+    def _frames(self, name: str, digest: str, video: Video, track: Track) -> Flight:
+        cache = self.frames
+        found = keyframes(video, digest, cache, self.progress) if cache else foreseen(video)
+        if not len(found.seconds):
+            raise UnusablePhoto("none of its frames can be decoded; copy it from the card again")
+        start_s = start_in_log_s(video, track, found, self.settings.clock_offset_s)
+        covered, places, _ = track.sample(start_s + found.seconds)
+        lenses = [video_lens(video.width, video.height, mm, self.lens) for mm in places[:, 5]]
+        rows = self._adding_ground(covered, found.spare, places, lenses)
+        photos = [
+            Photo(
+                frame_name(name, seconds),
+                frame_path(self.frames, digest, seconds) if self.frames else video.path,
+                frame_digest(digest, seconds),
+                _time(video, track, start_s, seconds),
+                f"video, {video.width}x{video.height}",
+                lenses[row],
+                pose,
+            )
+            for row, seconds, pose in zip(
+                rows, found.seconds[rows].tolist(), track.poses(places[rows, 0]), strict=True
+            )
+            if pose
+        ]
+        lost = found.seconds[~covered & (~found.spare | (self.frames is None))]
+        if not len(lost):
+            return Flight(tuple(photos), ())
+        reason = (
+            f"the log has no position for {len(lost)} of its frames, between {lost[0]:.0f} s and "
+            f"{lost[-1]:.0f} s; check the log and --clock-offset"
+        )
+        return Flight(tuple(photos), (Skipped(name, reason),))
+
+    def _adding_ground(
+        self, covered: Bools, spare: Bools, places: Floats, lenses: Sequence[Lens]
+    ) -> list[int]:
+        """The frames that the log covers, less the spare ones where the aircraft hovered."""
+        share = _SPARE_SHARE if self.frames else _FORESEEN_SHARE
+        rows: list[int] = []
+        for row in np.flatnonzero(covered).tolist():
+            if rows and spare[row]:
+                north, east = wrapped_deg(places[row, 1:3] - places[rows[-1], 1:3])
+                east *= np.cos(np.radians(places[row, 1]))
+                height_m = self.settings.height_m or np.nan_to_num(
+                    places[row, 4], nan=USUAL_HEIGHT_M
+                )
+                frame_m = max(height_m, 5) * lenses[row].height / lenses[row].fy
+                if METRES_PER_DEGREE * np.hypot(north, east) < share * frame_m:
+                    continue
+            rows.append(row)
+        return rows
+
+
+def foreseen(video: Video) -> Keyframes:
+    """Without decoding it: frames at even times, of which the log is to choose."""
+    seconds = np.arange(0, video.duration_s or _FORESEEN_EVERY_S, _FORESEEN_EVERY_S)
+    return Keyframes(seconds, seconds > 0, np.empty((0, 4), complex))
+
+
+def start_in_log_s(video: Video, track: Track, found: Keyframes, offset_s: float | None) -> float:
+    """When the video began, by the log's clock. One with no date counts from the log's start."""
+    if track.video_start_s is not None:
+        return track.video_start_s + (offset_s or 0)
+    start_s = video.created.timestamp() if video.created else track.start_s
+    if offset_s is None:
+        times_s = start_s + found.seconds if video.created else np.empty(0)
+        steps = steps_in_video(found.steps, start_s, video_lens(video.width, video.height))
+        offset_s = estimate_offset_s(video.path.name, track, times_s, steps)
+    return start_s + offset_s
+
+
+def _time(video: Video, track: Track, start_s: float, seconds: float) -> datetime | None:
+    """Subtitles keep local time, if any, and flight logs UTC."""
+    later = timedelta(seconds=seconds)
+    if track.video_start_s:
+        return datetime(1970, 1, 1) + timedelta(seconds=track.video_start_s) + later
+    if track.video_start_s is None and _EARLIEST_S < start_s < 2**32:
+        return datetime.fromtimestamp(start_s, UTC) + later
+    return video.created and video.created + later

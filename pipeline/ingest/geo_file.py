@@ -1,0 +1,124 @@
+"""OpenDroneMap's `geo.txt`: a coordinate system, then a line for each photo."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
+
+from pipeline.errors import LittermapError
+from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
+from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, Pose
+from pipeline.ingest.track import Place
+from pipeline.validation import read_text
+
+_PADDING = "\"'\t,; \u00a0"  # what spreadsheets put round a cell
+_NAME = re.compile(r"(.{1,500}?\.(?:jpe?g|tiff?|png))[\"']?(?=[\s,;|]|$)(.*)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,2})?", re.IGNORECASE)
+_UTM = re.compile(r"WGS ?84[\s,;]+UTM[\s,;]+(\d\d?) ?([NS])", re.IGNORECASE)
+_COLUMNS = 8  # x, y, z, yaw, pitch, roll and two accuracies; labels may follow
+_LONGEST_LINE = 5000
+_SIGMAS_M = (0.03, 50)
+
+
+@dataclass(frozen=True)
+class GeoFile:
+    poses: dict[str, Pose]  # by name, as Windows would compare them
+
+    def poses_of(self, names: Sequence[str]) -> list[Pose | None]:
+        """A line and a photo match by their whole names, or by a file name that no other has."""
+        wanted = [name.casefold() for name in names]
+        photos = Counter(PurePosixPath(name).name for name in wanted)
+        lines = Counter(PurePosixPath(name).name for name in self.poses)
+        by_file = {
+            file: pose
+            for name, pose in self.poses.items()
+            if photos[file := PurePosixPath(name).name] == lines[file] == 1
+        }
+        return [self.poses.get(name) or by_file.get(PurePosixPath(name).name) for name in wanted]
+
+
+def read_geo_file(path: Path) -> GeoFile:
+    lines = [
+        (f"{path}, line {number}", text)
+        for number, line in enumerate(read_text(path).splitlines(), 1)
+        if (text := line[:_LONGEST_LINE].strip(_PADDING)) and not text.startswith(("#", "sep="))
+    ]
+    to_lon_lat = _transformer(*lines[0]) if lines else None
+    poses: dict[str, Pose] = {}
+    for where, text in lines[1:]:
+        if not (to_lon_lat and (named := _NAME.match(text))):
+            continue  # headings, or a file that is no photo
+        name = named[1].replace("\\", "/").casefold().removeprefix("./")
+        pose = _pose(where, _numbers(where, named[2]), to_lon_lat)
+        if poses.setdefault(name, pose) != pose:
+            raise LittermapError(f"{where}: {named[1]} is listed twice. Give each with its folder.")
+    if not poses:
+        raise LittermapError(
+            f"{path} lists no photo. After a line like EPSG:4326, give lines like: "
+            "IMG_0001.JPG 8.5417 47.3769 440"
+        )
+    return GeoFile(poses)
+
+
+def _transformer(where: str, text: str) -> Transformer:
+    if utm := _UTM.fullmatch(text):
+        text = f"EPSG:{326 if utm[2] in 'Nn' else 327}{utm[1]:0>2}"
+    try:
+        # PROJ would take any other words for the name of a system, and find one that is like it.
+        if re.match(r"(?i)epsg: ?\d|\+?proj=", text):
+            crs = CRS(text)
+            if crs.is_geographic or crs.is_projected:
+                return Transformer.from_crs(crs, 4326, always_xy=True)
+    except ProjError:
+        pass
+    raise LittermapError(
+        f"{where}: {text[:40]!r} is no coordinate system. Begin the file with a line like "
+        "EPSG:4326 or WGS84 UTM 32N."
+    )
+
+
+def _numbers(where: str, text: str) -> list[float]:
+    """`text` begins with the separator, so a comma anywhere else is a decimal comma."""
+    text = text.replace("\u2212", "-").replace("\0", "?")
+    separator = next((mark for mark in "\t;|," if text.lstrip(" ").startswith(mark)), None)
+    cells = text.split()
+    if separator:
+        cells = next(csv.reader([text.lstrip(" ")], delimiter=separator, skipinitialspace=True))[1:]
+    cells = [cell.strip(_PADDING) for cell in cells[:_COLUMNS]]
+    numbers = []
+    for place, cell in enumerate(cells):
+        if _NUMBER.fullmatch(cell[:40]) and len(cell) <= 40:
+            numbers.append(float(cell.replace(",", ".")))
+        elif place < 2 or _NUMBER.match(cell) or (not cell and any(cells[place:])):
+            raise LittermapError(f"{where}: {cell[:40]!r} is not a number. Write it like 47.3769.")
+        else:
+            break
+    if len(numbers) < 2:
+        raise LittermapError(f"{where} has no position. Give x and y after the photo's name.")
+    return numbers
+
+
+def _pose(where: str, numbers: list[float], to_lon_lat: Transformer) -> Pose:
+    longitude, latitude = to_lon_lat.transform(*numbers[:2])
+    if not Place(0, latitude, longitude).is_a_fix or max(map(abs, [0, *numbers[2:]])) > 10_000:
+        raise LittermapError(
+            f"{where} is no place on Earth. Give longitude or easting first, then latitude or "
+            "northing, in the system that the first line names, then the altitude in metres."
+        )
+    attitude = Attitude()
+    if len(numbers) >= 6 and any(numbers[3:6]):  # zeros stand for unknown
+        yaw, pitch, roll = numbers[3:6]
+        # Straight down is pitch 0, but files made from DJI's tags have -90.
+        mount = (0, GIMBAL_SIGMA_DEG) if pitch < -45 else (-90, AIRFRAME_SIGMA_DEG)
+        attitude = Attitude(yaw, pitch, roll, *mount)
+    across, up = numbers[6:] if len(numbers) == _COLUMNS else (0, 0)
+    sigmas = (
+        min(max(sigma, _SIGMAS_M[0]), _SIGMAS_M[1])
+        for sigma in (across or PLAIN_GPS_SIGMA_M, up or 3)
+    )
+    return Pose(latitude, longitude, numbers[2] if numbers[2:] else None, None, attitude, *sigmas)

@@ -1,0 +1,84 @@
+"""Gives photos their poses from a log or a `geo.txt`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.cache import Cache, file_stamp, key_of
+from pipeline.errors import UnusablePhoto
+from pipeline.geometry.lens import Lens
+from pipeline.ingest.clock import Steps, estimate_offset_s, steps_between_photos
+from pipeline.ingest.geo_file import read_geo_file
+from pipeline.ingest.photo import Pose, clock_seconds
+from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, read_track
+
+_MOST_COMPARED = 150
+
+
+@dataclass(frozen=True)
+class Unplaced:
+    name: str
+    path: Path
+    taken_at: datetime | None
+    camera: str
+    lens: Lens
+    tagged: Pose | None
+
+
+def logged_poses(
+    photos: Sequence[Unplaced], log: Path, offset_s: float | None, cache: Cache | None
+) -> list[Pose | str]:
+    """Each photo's pose, or why it has none. Without a cache, no photo is decoded."""
+    if log.suffix.lower() in GEO_FILE_SUFFIXES:
+        listed = read_geo_file(log).poses_of([photo.name for photo in photos])
+        unlisted = f"it has no GPS position, and {log.name} has no line that names it alone"
+        return [
+            _outranking(pose, photo.tagged) or unlisted
+            for pose, photo in zip(listed, photos, strict=True)
+        ]
+    timed = sorted(
+        (
+            (clock_seconds(p.taken_at), p.path, p.lens)
+            for p in photos
+            if p.taken_at and not p.tagged
+        ),
+        key=lambda photo: photo[:2],
+    )
+    found = _by_time(timed, log, offset_s, cache) if timed else {}
+    undated = "it has neither a GPS position nor a time; list it in a geo.txt for --telemetry"
+    return [photo.tagged or found.get(photo.path, undated) for photo in photos]
+
+
+def _outranking(listed: Pose | None, tagged: Pose | None) -> Pose | None:
+    """A photo's own tags only fill in what its line leaves out."""
+    if not (listed and tagged):
+        return listed or tagged
+    attitude = tagged.attitude if listed.attitude.yaw_deg is None else listed.attitude
+    return replace(listed, height_m=tagged.height_m, attitude=attitude)
+
+
+def _by_time(
+    timed: Sequence[tuple[float, Path, Lens]],
+    log: Path,
+    offset_s: float | None,
+    cache: Cache | None,
+) -> dict[Path, Pose | str]:
+    track, times_s = read_track(log), np.array([seconds for seconds, _, _ in timed])
+    if offset_s is None:
+        steps = _steps(timed[:_MOST_COMPARED], cache) if cache else Steps.of([])
+        try:
+            offset_s = estimate_offset_s("the photos", track, times_s, steps)
+        except UnusablePhoto as reason:
+            return {path: str(reason) for _, path, _ in timed}
+    uncovered = f"{log.name} has no position for its time; check the log and --clock-offset"
+    poses = track.poses(times_s + offset_s)
+    return {path: pose or uncovered for (_, path, _), pose in zip(timed, poses, strict=True)}
+
+
+def _steps(timed: Sequence[tuple[float, Path, Lens]], cache: Cache) -> Steps:
+    if not cache.has(key := key_of("steps", timed, [file_stamp(path) for _, path, _ in timed])):
+        cache.save(key, steps_between_photos(timed))
+    return cache.load(key, Steps)

@@ -1,0 +1,133 @@
+"""What MAVLink messages say of the camera, whether they come from a `.tlog` or over the air."""
+
+import mmap
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from math import degrees, isfinite, nan
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pymavlink.dialects.v20 import ardupilotmega as dialect
+from scipy.spatial.transform import Rotation
+
+from pipeline.errors import LittermapError
+from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG
+from pipeline.ingest.track import Place, Track, Turn, place_rows, turn_rows
+
+# The newest kind first. Without any, the camera is taken to be fixed, looking down.
+_GIMBALS = ("GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS", "MNT")
+_WANTED = ("GLOBAL_POSITION_INT", "GPS_RAW_INT", "ATTITUDE", *_GIMBALS[:3])
+_IDS = [getattr(dialect, f"MAVLINK_MSG_ID_{name}") for name in _WANTED]
+# A .tlog is packets, each after the microseconds at which it came. Looking for the wanted ones,
+# and trusting their checksums, is quicker than pymavlink's reader and steps over any damage.
+_RECORD = re.compile(
+    rb"\x00(?=.{7}(?:\xfe.{4}(?:%b)|\xfd.{6}(?:%b)))"
+    % tuple(
+        b"|".join(re.escape(one.to_bytes(size, "little")) for one in _IDS if one < 256**size)
+        for size in (1, 3)
+    ),
+    re.DOTALL,
+)
+
+
+class Readings:
+    """One aircraft's positions and angles, or only the latest `most` of each kind."""
+
+    def __init__(self, most: int | None = None) -> None:
+        self.places: deque[Place] = deque(maxlen=most)
+        self._airframe: deque[Turn] = deque(maxlen=most)
+        self._gimbals: dict[str, deque[tuple[Turn, bool]]] = defaultdict(lambda: deque(maxlen=most))
+        self._has_fix = True
+
+    def add_airframe(self, seconds: float, yaw: float, pitch: float, roll: float) -> None:
+        self._airframe.append(Turn(seconds, yaw, pitch, roll, -90, AIRFRAME_SIGMA_DEG))
+
+    def add_gimbal(self, kind: str, turn: Turn, from_north: bool) -> None:
+        # With no mount fitted, ArduPilot reports zeros.
+        if any(turn[1:5]) and isfinite(turn.pitch_deg + turn.roll_deg):
+            self._gimbals[kind].append((turn, from_north))
+
+    def hear(self, seconds: float, message: Any) -> None:
+        kind = message.get_type()
+        if kind == "GPS_RAW_INT":
+            self._has_fix = message.fix_type >= dialect.GPS_FIX_TYPE_3D_FIX
+        elif kind == "GLOBAL_POSITION_INT":
+            position = (message.lat / 1e7, message.lon / 1e7)
+            place = Place(seconds, *position, message.alt / 1e3, message.relative_alt / 1e3)
+            if self._has_fix and place.is_a_fix:
+                self.places.append(place)
+        elif kind == "ATTITUDE":
+            self.add_airframe(seconds, *map(degrees, (message.yaw, message.pitch, message.roll)))
+        elif kind in _GIMBALS:
+            self.add_gimbal(kind, *_gimbal(seconds, message))
+
+    def track(self) -> Track | None:
+        if not len(places := place_rows(self.places)):
+            return None
+        airframe = turn_rows(self._airframe)
+        if not (kind := next((kind for kind in _GIMBALS if kind in self._gimbals), None)):
+            return Track(places, airframe)
+        turns = np.array([turn for turn, _ in self._gimbals[kind]])
+        from_nose = np.array([not from_north for _, from_north in self._gimbals[kind]])
+        times, headings = airframe[np.isfinite(airframe[:, 1]), :2].T
+        turns[from_nose, 1] += (
+            np.interp(turns[from_nose, 0], times, np.unwrap(headings, period=360)) % 360
+            if len(times)
+            else nan
+        )
+        return Track(places, turn_rows(Turn(*row) for row in turns))
+
+
+def _gimbal(seconds: float, message: Any) -> tuple[Turn, bool]:
+    """Also says whether its yaw is from north, rather than from the aircraft's nose."""
+    if message.get_type() == "MOUNT_STATUS":
+        centidegrees = (message.pointing_c, message.pointing_a, message.pointing_b)
+        return Turn.of_gimbal(seconds, *(angle / 100 for angle in centidegrees)), False
+    if message.get_type() == "MOUNT_ORIENTATION":
+        # An extension field, which reads as zero when it was not sent.
+        from_north = isfinite(message.yaw_absolute) and message.yaw_absolute != 0
+        yaw = message.yaw_absolute if from_north else message.yaw
+        return Turn.of_gimbal(seconds, yaw, message.pitch, message.roll), from_north
+    if not 0.5 < np.linalg.norm(message.q) < 2:
+        return Turn(seconds, pitch_deg=nan), False
+    from_north = not message.flags & dialect.GIMBAL_DEVICE_FLAGS_YAW_IN_VEHICLE_FRAME and bool(
+        message.flags
+        & (dialect.GIMBAL_DEVICE_FLAGS_YAW_IN_EARTH_FRAME | dialect.GIMBAL_DEVICE_FLAGS_YAW_LOCK)
+    )
+    rotation = Rotation.from_quat(message.q, scalar_first=True)
+    return Turn.of_gimbal_rotation(seconds, rotation), from_north
+
+
+def tlog_record(seconds: float, packet: bytes) -> bytes:
+    return round(seconds * 1e6).to_bytes(8, "big") + packet
+
+
+def read_tlog(path: Path) -> Track:
+    """Of the aircraft that sent the most positions, if the link carried several."""
+    aircraft: dict[int, Readings] = defaultdict(Readings)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        for seconds, message in _messages(data):
+            aircraft[message.get_srcSystem()].hear(seconds, message)
+    if track := max(aircraft.values(), key=lambda one: len(one.places), default=Readings()).track():
+        return track
+    raise LittermapError(
+        f"{path} holds no GLOBAL_POSITION_INT message with a GPS fix. Give the log of the flight."
+    )
+
+
+def _messages(data: mmap.mmap) -> Iterator[tuple[float, Any]]:
+    decoder = dialect.MAVLink(None)
+    for start in [record.start() for record in _RECORD.finditer(data)]:
+        marker, length, flags = data[start + 8 : start + 11]
+        if marker == dialect.PROTOCOL_MARKER_V1:
+            length += dialect.HEADER_LEN_V1 + 2
+        else:
+            signed = flags & dialect.MAVLINK_IFLAG_SIGNED
+            length += dialect.HEADER_LEN_V2 + 2 + signed * dialect.MAVLINK_SIGNATURE_BLOCK_LEN
+        try:
+            message = decoder.decode(bytearray(data[start + 8 : start + 8 + length]))
+        except dialect.MAVError:
+            continue
+        yield int.from_bytes(data[start : start + 8], "big") / 1e6, message

@@ -1,0 +1,139 @@
+"""DJI's `.SRT` files, which hold a video's positions as subtitles, in a new form for each model."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from math import hypot, isnan, nan
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.errors import LittermapError
+from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, clock_seconds
+from pipeline.ingest.track import (
+    METRES_PER_DEGREE,
+    Place,
+    Track,
+    Turn,
+    place_rows,
+    turn_rows,
+    wrapped_deg,
+)
+from pipeline.validation import read_text
+
+_NUMBER = r"([-+]?\d{1,9}(?:\.\d{1,20})?)"
+_THREE = rf"\( *{_NUMBER}[^,()]?, *{_NUMBER}[^,()]?, *{_NUMBER}"
+_CUE = re.compile(r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{1,3}) *-->")
+_DATE = re.compile(r"(\d{4})[-./](\d\d?)[-./](\d\d?) +(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
+_GPS = re.compile(rf"(?:gps|rtk) *{_THREE}(m?)")
+_GIMBAL = re.compile(rf"g\.pry *{_THREE}")
+# The number must end there: half of one, where a file was cut short, is another place.
+_NAMED = re.compile(rf"\b([a-z_]{{1,20}})(?: *: *| +){_NUMBER}(?![\d.]|\Z)")
+_LONGEST_CUE = 2000
+_COARSE_DECIMALS = 4
+
+
+def read_subtitles(path: Path) -> Track:
+    places, turns, starts, decimals = [], [], [], 0
+    for seconds, clock_s, text in _cues(read_text(path).lower().replace("\u00a0", " ")):
+        values = dict(_NAMED.findall(text))
+        latitude, longitude = _position(text, values)
+        altitude = _number(values, "abs_alt", "altitude")  # above the sea on some, take-off on some
+        height = _number(values, "rel_alt", "barometer", "hb", "h")
+        place = Place(
+            seconds, float(latitude), float(longitude), altitude, height, _equivalent_mm(values)
+        )
+        if place.is_a_fix:
+            places.append(place)
+            turns.append(_turn(seconds, text, values))
+            starts += [clock_s - seconds] if clock_s else []
+            decimals = max(decimals, *(len(n.partition(".")[2]) for n in (latitude, longitude)))
+    if not places:
+        raise LittermapError(
+            f"{path} holds no GPS position with a time. Copy it from the card again, or give the "
+            "flight's log with --telemetry."
+        )
+    rows, angles = place_rows(places), turn_rows(turns)
+    if decimals <= _COARSE_DECIMALS:
+        rows[:, 1], rows[:, 2] = (_unstepped(rows[:, 0], rows[:, axis]) for axis in (1, 2))
+    start_s = max(starts[0], 0) if starts else 0.0
+    rows[:, 0] += start_s
+    angles[:, 0] += start_s
+    rounding_m = METRES_PER_DEGREE * 10.0**-decimals / 12**0.5
+    return Track(rows, angles, hypot(PLAIN_GPS_SIGMA_M, rounding_m), start_s)
+
+
+def _cues(text: str) -> Iterator[tuple[float, float | None, str]]:
+    """Seconds into the video, what the camera's clock read, and the text."""
+    marks = list(_CUE.finditer(text)) or list(_DATE.finditer(text))  # some have only dates
+    first_s = None
+    for mark, end in zip(marks, [*(mark.start() for mark in marks[1:]), len(text)], strict=False):
+        cue = text[mark.start() : end][:_LONGEST_CUE]
+        clock_s = _clock_s(cue)
+        if mark.re is _CUE:
+            hours, minutes, seconds, fraction = mark.groups()
+            yield (
+                3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}"),
+                clock_s,
+                cue,
+            )
+        elif clock_s:
+            first_s = first_s or clock_s
+            yield clock_s - first_s, clock_s, cue
+
+
+def _clock_s(cue: str) -> float | None:
+    if not (date := _DATE.search(cue)):
+        return None
+    year, month, day, hour, minute, second, milli = map(int, date.groups("0"))
+    try:
+        time = datetime(year, month, day, hour, minute, second, 1000 * milli)
+    except ValueError:
+        return None
+    return clock_seconds(time) if 1970 < year < 2100 else None
+
+
+def _number(values: dict[str, str], *names: str) -> float:
+    return next((float(values[name]) for name in names if name in values), nan)
+
+
+def _position(text: str, values: dict[str, str]) -> tuple[str, str]:
+    """Latitude and longitude as written, since their decimals tell how exact they are."""
+    if not (gps := _GPS.search(text)):
+        return values.get("latitude", "nan"), values.get(
+            "longitude", values.get("longtitude", "nan")
+        )
+    first, second, _, in_metres = gps.groups()
+    # The Matrice 300 puts latitude first, and metres where the others count satellites.
+    latitude_first = abs(float(second)) > 90 or (in_metres and abs(float(first)) <= 90)
+    return (first, second) if latitude_first else (second, first)
+
+
+def _equivalent_mm(values: dict[str, str]) -> float:
+    """Without a point, the focal length is in tenths and the zoom in ten-thousandths."""
+    focal, zoom = values.get("focal_len", "0"), values.get("dzoom_ratio", "1.0")
+    focal_mm = float(focal) / (1 if "." in focal or float(focal) < 100 else 10)
+    times = float(zoom) / (10_000 if float(zoom) >= 10_000 else 1)
+    return focal_mm * max(times, 1) if 8 <= focal_mm * max(times, 1) <= 2000 else nan
+
+
+def _turn(seconds: float, text: str, values: dict[str, str]) -> Turn:
+    if gimbal := _GIMBAL.search(text):
+        pitch, roll, yaw = map(float, gimbal.groups())
+    else:
+        pitch, roll, yaw = (_number(values, f"gb_{axis}") for axis in ("pitch", "roll", "yaw"))
+    if isnan(pitch + roll) or not (pitch or roll or yaw):  # some gimbals write only zeros
+        return Turn(seconds, _number(values, "drone_yaw"))
+    return Turn.of_gimbal(seconds, yaw, pitch, roll)
+
+
+def _unstepped(seconds: Floats, degrees: Floats) -> Floats:
+    """Rounded positions move in steps of 11 m, but at each step the place is known: halfway."""
+    degrees = np.unwrap(degrees, period=360)
+    steps = np.flatnonzero(np.diff(degrees))
+    times, values = (
+        np.r_[series[0], (series[steps] + series[steps + 1]) / 2, series[-1]]
+        for series in (seconds, degrees)
+    )
+    return wrapped_deg(np.interp(seconds, times, values))

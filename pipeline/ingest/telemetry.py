@@ -1,0 +1,45 @@
+"""Finds a video's log, and reads a log of any kind."""
+
+from pathlib import Path
+
+from pipeline.errors import LittermapError
+from pipeline.ingest.folder import LOG_SUFFIXES, is_visible
+from pipeline.ingest.track import Track
+
+GEO_FILE_SUFFIXES = {".txt", ".csv", ".tsv"}
+
+
+def read_track(path: Path) -> Track:
+    suffix = path.suffix.lower()
+    if suffix not in LOG_SUFFIXES:
+        raise LittermapError(
+            f"{path} is no log that littermap reads. Give a DJI .SRT, a MAVLink .tlog, an "
+            "ArduPilot .bin or, for photos, a geo.txt."
+        )
+    if not path.stat().st_size:
+        raise LittermapError(f"{path} is empty. Copy it again.")
+    # pymavlink is slow to import, and flights of tagged photos never need it.
+    if suffix == ".srt":
+        from pipeline.ingest.subtitles import read_subtitles
+
+        return read_subtitles(path)
+    if suffix == ".tlog":
+        from pipeline.ingest.mavlink import read_tlog
+
+        return read_tlog(path)
+    from pipeline.ingest.dataflash import read_dataflash
+
+    return read_dataflash(path)
+
+
+def log_beside(video: Path) -> Path | None:
+    """The log with the video's name, else the only flight log in its folder."""
+    logs = sorted(
+        path
+        for path in video.parent.iterdir()
+        if path.suffix.lower() in LOG_SUFFIXES and is_visible(path.name)
+    )
+    namesakes = [path for path in logs if path.stem.casefold() == video.stem.casefold()]
+    namesakes.sort(key=lambda path: path.suffix.lower() != ".srt")
+    whole_flights = [path for path in logs if path.suffix.lower() != ".srt"]
+    return next(iter(namesakes), whole_flights[0] if len(whole_flights) == 1 else None)

@@ -1,0 +1,106 @@
+"""The one video decoder. Times are seconds from the start of the picture."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import nan
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from pipeline import limits
+from pipeline.arrays import Pixels
+from pipeline.errors import UnusablePhoto
+from pipeline.geometry.lens import Lens
+from pipeline.ingest.optics import tagged_lens
+from pipeline.ingest.tags import Tags
+
+USUAL_EQUIVALENT_MM = 24  # the main camera of most drones
+_DAMAGED = "it is damaged, was cut short or is no video; copy it from the card again"
+
+
+@dataclass(frozen=True)
+class Video:
+    path: Path
+    width: int
+    height: int
+    duration_s: float | None  # a recording that was never closed does not know
+    created: datetime | None
+
+    def frames(self, interval_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
+        """At most one in each interval. Damaged stretches are passed over."""
+        with _opened(self.path) as container:
+            stream = container.streams.video[0]
+            stream.thread_type = "AUTO"
+            start_s = float((stream.start_time or 0) * (stream.time_base or 0))
+            last = -1
+            for frame in _decoded(container):
+                whole = not frame.is_corrupt and frame.width == self.width
+                if whole and frame.height == self.height and frame.pts is not None:
+                    seconds = frame.time - start_s
+                    if (slot := int(seconds / interval_s + 0.05)) > last:
+                        last = slot
+                        yield seconds, frame
+
+
+def open_video(path: Path) -> Video:
+    with _opened(path) as container:
+        if not container.streams.video or not container.streams.video[0].codec_context:
+            raise UnusablePhoto(_DAMAGED)
+        picture = container.streams.video[0].codec_context
+        if not 0 < picture.width * picture.height <= limits.PIXELS_PER_PHOTO:
+            raise UnusablePhoto(_DAMAGED)
+        duration_s = container.duration / av.time_base if container.duration else None
+        return Video(path, picture.width, picture.height, duration_s, _created(container))
+
+
+def colour(frame: av.VideoFrame) -> Pixels:
+    return frame.to_ndarray(format="rgb24")
+
+
+def grey(frame: av.VideoFrame) -> Pixels:
+    return frame.to_ndarray(format="gray")
+
+
+def video_lens(
+    width: int, height: int, equivalent_mm: float = nan, given: Lens | None = None
+) -> Lens:
+    """`equivalent_mm` is NaN where the log does not say."""
+    if given:
+        return given.for_frame(width, height)
+    focal_mm = round(equivalent_mm) if equivalent_mm > 0 else USUAL_EQUIVALENT_MM
+    return tagged_lens(Tags(width, height, True, {"exif:focallengthin35mmfilm": str(focal_mm)}))
+
+
+def frame_name(video: str, seconds: float) -> str:
+    return f"{video}@{seconds:09.3f}"
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[InputContainer]:
+    try:
+        # Absolute, or FFmpeg would read a name with a colon as an address.
+        container = av.open(str(path.absolute()))
+    except PermissionError:
+        raise UnusablePhoto("reading it is not permitted; change its permissions") from None
+    except av.FFmpegError:
+        raise UnusablePhoto(_DAMAGED) from None
+    with container:
+        yield container
+
+
+def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
+    with suppress(av.InvalidDataError, av.EOFError):  # what came before a torn end is sound
+        for packet in container.demux(container.streams.video[0]):
+            with suppress(av.InvalidDataError):
+                yield from packet.decode()
+
+
+def _created(container: InputContainer) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(container.metadata.get("creation_time", ""))
+    except ValueError:
+        return None
+    return time.replace(tzinfo=time.tzinfo or UTC) if time.year > 1970 else None
