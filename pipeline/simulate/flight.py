@@ -1,4 +1,4 @@
-"""Writes a simulated flight: its photos, and the truth beside them."""
+"""Writes a simulated flight: its photos or its video, and the truth beside them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,13 @@ from scipy.spatial import KDTree
 
 from pipeline.errors import LittermapError
 from pipeline.files import write_json
+from pipeline.geometry.camera import Camera
+from pipeline.ingest.video import frame_name
 from pipeline.parallel import Progress, in_threads, no_progress
+from pipeline.simulate.cruise import Cruise
+from pipeline.simulate.filming import frame_times_s, write_subtitles, write_tlog, write_video
 from pipeline.simulate.litter import Piece, strew
-from pipeline.simulate.patrol import Patrol, Shot
+from pipeline.simulate.patrol import Patrol
 from pipeline.simulate.scenario import Scenario
 from pipeline.simulate.site import Site
 from pipeline.simulate.tagging import write_photo
@@ -27,6 +31,10 @@ class Simulated:
         return self.folder / "photos"
 
     @property
+    def video(self) -> Path:
+        return self.photos / "SIM_00001.MP4"
+
+    @property
     def truth(self) -> Path:
         return self.folder / "truth.json"
 
@@ -38,7 +46,7 @@ class Simulated:
 
 def simulate(scenario: Scenario, folder: Path, progress: Progress = no_progress) -> Simulated:
     made, patrol = Simulated(folder), Patrol(scenario)
-    shots, pieces = patrol.shots(), strew(patrol)
+    pieces = strew(patrol)
     site = Site(patrol, pieces)
     if not made.truth.exists() and any(made.photos.glob("*")):
         raise LittermapError(
@@ -48,20 +56,31 @@ def simulate(scenario: Scenario, folder: Path, progress: Progress = no_progress)
     made.photos.mkdir(exist_ok=True)
     for earlier in made.photos.glob("SIM_*"):
         earlier.unlink()
-    names = [f"SIM_{number:05}.JPG" for number in range(1, len(shots) + 1)]
-
-    def take(index: int) -> None:
-        write_photo(
-            made.photos / names[index],
-            site.photograph(shots[index].camera),
-            shots[index],
-            scenario.quality,
-        )
-
-    for done, _ in enumerate(in_threads(take, range(len(shots))), 1):
-        progress(done, len(shots))
-    write_json(made.boxes, _boxes(patrol, pieces, shots, names), indent=None)
+    views = (_photograph if scenario.video == "no" else _film)(made, site, progress)
+    write_json(made.boxes, _boxes(patrol, pieces, views), indent=None)
     return made
+
+
+def _photograph(made: Simulated, site: Site, progress: Progress) -> dict[str, Camera]:
+    shots = {f"SIM_{number:05}.JPG": shot for number, shot in enumerate(site.patrol.shots(), 1)}
+
+    def take(name: str) -> None:
+        pixels = site.photograph(shots[name].camera)
+        write_photo(made.photos / name, pixels, shots[name], site.patrol.scenario.quality)
+
+    for done, _ in enumerate(in_threads(take, shots), 1):
+        progress(done, len(shots))
+    return {name: shot.camera for name, shot in shots.items()}
+
+
+def _film(made: Simulated, site: Site, progress: Progress) -> dict[str, Camera]:
+    cruise = Cruise(site.patrol)
+    write_video(made.video, cruise, site, progress)
+    if site.patrol.scenario.video == "srt":
+        write_subtitles(made.video.with_suffix(".SRT"), cruise)
+    else:
+        write_tlog(made.video.with_suffix(".tlog"), cruise)
+    return {frame_name(made.video.name, at): cruise.camera(at) for at in frame_times_s(cruise)}
 
 
 def _truth(patrol: Patrol, pieces: Sequence[Piece]) -> dict[str, Any]:
@@ -80,20 +99,16 @@ def _truth(patrol: Patrol, pieces: Sequence[Piece]) -> dict[str, Any]:
     return {"simulated": True, "scenario": scenario, "epsg": patrol.grid.epsg, "items": items}
 
 
-def _boxes(
-    patrol: Patrol, pieces: Sequence[Piece], shots: Sequence[Shot], names: Sequence[str]
-) -> dict[str, Any]:
+def _boxes(patrol: Patrol, pieces: Sequence[Piece], views: dict[str, Camera]) -> dict[str, Any]:
     xy = np.reshape([piece.xy for piece in pieces], (-1, 2))
     points, tree = np.column_stack([xy, patrol.ground_height_m(xy)]), KDTree(xy)
     kinds = sorted({piece.name for piece in pieces})
     annotations: list[dict[str, Any]] = []
-    for image, shot in enumerate(shots, 1):
-        near = np.array(
-            tree.query_ball_point(shot.camera.centre[:2], np.hypot(*patrol.frame_m)), int
-        )
-        for index in near[shot.camera.margin(points[near]) > 0].tolist():
-            side = pieces[index].length_m / shot.camera.gsd_m(points[[index]])[0]
-            x, y = shot.camera.world_to_pixel(points[[index]])[0] - side / 2
+    for image, camera in enumerate(views.values(), 1):
+        near = np.array(tree.query_ball_point(camera.centre[:2], np.hypot(*patrol.frame_m)), int)
+        for index in near[camera.margin(points[near]) > 0].tolist():
+            side = pieces[index].length_m / camera.gsd_m(points[[index]])[0]
+            x, y = camera.world_to_pixel(points[[index]])[0] - side / 2
             annotations.append(
                 {"id": len(annotations) + 1, "image_id": image, "item": index, "score": 1.0}
                 | {
@@ -104,7 +119,7 @@ def _boxes(
     size = {"width": patrol.lens.width, "height": patrol.lens.height}
     return {
         "images": [
-            {"id": number, "file_name": name, **size} for number, name in enumerate(names, 1)
+            {"id": number, "file_name": name, **size} for number, name in enumerate(views, 1)
         ],
         "annotations": annotations,
         "categories": [{"id": number, "name": name} for number, name in enumerate(kinds, 1)],

@@ -1,9 +1,9 @@
 """What can be asked of a simulated flight. The defaults are the first paper's park patrol."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 Gathering = Literal["bench", "bin", "gate"]
 
@@ -12,6 +12,11 @@ class Scenario(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     photos: int = Field(50, ge=1, le=100_000, description="photos in the flight")
+    video: Literal["no", "srt", "tlog"] = Field(
+        "no", description="film the same ground instead, with subtitles or a MAVLink log"
+    )
+    fps: int = Field(30, ge=1, le=120, description="video: frames a second")
+    speed: float = Field(3, ge=0.2, le=30, description="video: metres a second along a strip")
     strips: int | None = Field(
         None, ge=1, description="flight lines; 1 is a road; default: a square"
     )
@@ -19,7 +24,7 @@ class Scenario(BaseModel):
     width: int = Field(2400, ge=320, le=16_000, description="of a photo, in pixels")
     height: int = Field(1800, ge=240, le=12_000, description="of a photo, in pixels")
     gsd: float = Field(0.007, ge=0.001, le=0.2, description="metres per pixel")
-    quality: int = Field(90, ge=30, le=100, description="of the JPEGs")
+    quality: int = Field(90, ge=30, le=100, description="of the JPEGs or the video")
     distortion: float = Field(0, ge=-0.2, le=0.2, description="the lens's k1, which no tag reveals")
     slope: float = Field(0, ge=-0.3, le=0.3, description="rise of the ground for each metre east")
     latitude: float = Field(47.3769, ge=-80, le=84, description="of the site's middle")
@@ -37,3 +42,9 @@ class Scenario(BaseModel):
     visit: int = Field(
         0, ge=0, le=3000, description="weeks later: same ground, new litter and noise"
     )
+
+    @model_validator(mode="after")
+    def _can_be_encoded(self) -> Self:
+        if self.video != "no" and (self.width % 2 or self.height % 2):
+            raise ValueError("a video needs an even width and height")
+        return self
