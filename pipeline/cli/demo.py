@@ -19,7 +19,6 @@ def execute(options: argparse.Namespace) -> None:
     print("This park and its litter are simulated. The detector and all that follows are real.")
     with progress_bar("simulate") as progress:
         made = simulate(Scenario(), options.out / "demo-flight", progress)
-    run_and_tell(Request(made.photos, options.out, "demo"))
-    print(
-        f"The simulation placed {len(json.loads(made.truth.read_bytes())['items'])} items: see {made.truth}"
-    )
+    run_and_tell(Request(made.photos, options.out, "simulated-park"))
+    placed = len(json.loads(made.truth.read_bytes())["items"])
+    print(f"The simulation placed {placed} items: see {made.truth}")

@@ -63,7 +63,7 @@ def pooled_scores(class_scores: Floats) -> Floats:
 
 
 def from_output(output: Floats, pooled: bool, least_score: float) -> tuple[Ints, Boxes]:
-    """Reads Ultralytics' batch x (4 + classes) x anchors. Also gives each box's place in the batch."""
+    """Reads Ultralytics' batch x (4 + classes) x anchors. Also says whose each box is."""
     class_scores = output[:, 4:]
     enough = least_score / class_scores.shape[1] if pooled else least_score
     owners, anchors = np.nonzero(class_scores.max(1) >= enough)
@@ -78,8 +78,8 @@ def one_per_thing(boxes: Boxes) -> Boxes:
     """Best first. Two things that touch stay two, and so does a small thing on a large one."""
     if not len(boxes):
         return boxes
-    spans = np.hstack([boxes.corners[:, :2], sides(boxes.corners)]).astype(float)
-    boxes = boxes[np.asarray(cv2.dnn.NMSBoxes(spans, boxes.scores, 0, _SAME_THING_IOU), int)]  # type: ignore[arg-type]
+    spans = np.hstack([boxes.corners[:, :2], sides(boxes.corners)]).tolist()
+    boxes = boxes[np.array(cv2.dnn.NMSBoxes(spans, boxes.scores.tolist(), 0, _SAME_THING_IOU))]
     shapes, areas = shapely.box(*boxes.corners.T), sides(boxes.corners).prod(1)
     better, worse = shapely.STRtree(shapes).query(shapes)
     smaller, larger = np.sort([areas[better], areas[worse]], axis=0)

@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.arrays import Bools, Pixels
-from pipeline.detect.boxes import Boxes, from_output, one_per_thing, sides
-from pipeline.detect.model_card import SCREEN_CELL_PX, ModelCard
+from pipeline.detect.boxes import Boxes, centres, from_output, one_per_thing, sides
+from pipeline.detect.model_card import PATCH_PX, SCREEN_CELL_PX, ModelCard
 from pipeline.detect.model_file import open_model
 from pipeline.detect.runtime import Runtime, runtime_for
 from pipeline.detect.scales import zoomed
+from pipeline.detect.verifying import as_patch, reconsidered, surroundings
 from pipeline.detect.windows import Windows, tiles, where_flagged
 from pipeline.settings import Device
 
@@ -31,24 +33,36 @@ class Detector:
         self, pixels: Pixels, zooms: tuple[float, ...], least_score: float, screen: bool = True
     ) -> Boxes:
         """Boxes in the photo's own pixels, best first."""
-        size, parts = pixels.shape[1::-1], []
+        card, size, parts = self.card, pixels.shape[1::-1], []
+        first_cut = min(least_score, card.candidate_score or 1)
         for place, zoom in enumerate(zooms):
             pixels = zoomed(pixels, zoom / zooms[place - 1] if place else zoom)
-            for found in self._search(pixels, least_score, screen):
-                boxes = Boxes(
-                    (found.corners / zoom).clip(0, size * 2), found.scores, found.class_scores
-                )
-                finer_px = sides(boxes.corners) * zooms[place - 1]
-                least_px = _COARSE_SHARE * self.card.size_range_px[1] if place else 0
-                parts.append(boxes[(finer_px.max(1) >= least_px) & (finer_px.min(1) > 0)])
-        return one_per_thing(Boxes.joined(parts, len(self.card.names)))
+            found = Boxes.joined(list(self._search(pixels, first_cut, screen)), len(card.names))
+            if place:
+                finer_px = sides(found.corners).max(1) * zooms[place - 1] / zoom
+                found = found[finer_px >= _COARSE_SHARE * card.size_range_px[1]]
+            found = self._verified(pixels, one_per_thing(found))
+            reach = sides(found.corners) * card.box_growth / 2
+            corners = np.hstack([centres(found.corners) - reach, centres(found.corners) + reach])
+            found = replace(found, corners=(corners / zoom).clip(0, size * 2))
+            parts.append(found[(found.scores >= least_score) & (sides(found.corners).min(1) > 0)])
+        return one_per_thing(Boxes.joined(parts, len(card.names)))
+
+    def _verified(self, pixels: Pixels, boxes: Boxes) -> Boxes:
+        if self.card.candidate_score is None or not len(boxes):
+            return boxes
+        verdicts = []
+        for start in range(0, len(boxes), step := self.runtime.batch_px // PATCH_PX**2):
+            squares = surroundings(pixels, boxes.corners[start : start + step])
+            verdicts.append(self.runtime.verify(np.stack([as_patch(one) for one in squares])))
+        return reconsidered(boxes, np.concatenate(verdicts))
 
     def _search(self, pixels: Pixels, least_score: float, screen: bool) -> Iterator[Boxes]:
         size = (pixels.shape[1], pixels.shape[0])
         most = self._fixed_size or (self.runtime.tile_px,) * 2
         whole = tiles(size, most, int(self.card.size_range_px[1]), exact=bool(self._fixed_size))
         groups = [whole]
-        if screen and self.runtime.can_screen:
+        if screen and self.runtime.screens_first and self.card.screen_logit is not None:
             groups = where_flagged(self._flags(pixels, size), whole, size)
         for windows in (batch for group in groups for batch in self._batches(group)):
             output = self.runtime.detect(windows.cut(pixels))

@@ -9,6 +9,9 @@ METADATA_KEY = "littermap"
 SCREEN_OUTPUT = "screen"
 SCREEN_CELL_PX = 16
 SMALL_THING_PX = 44
+# The optional second input and its output: a patch round a box, and a second opinion of it.
+PATCH_INPUT, VERDICT_OUTPUT = "patches", "verdict"
+PATCH_PX = 72
 
 
 class ModelCard(BaseModel):
@@ -27,3 +30,7 @@ class ModelCard(BaseModel):
     design: dict[str, str | bool] | None = None
     # The screen's logit above which the detector takes a look. Without it, every pixel is searched.
     screen_logit: float | None = None
+    # The detector's score from which a box is shown to the verifier, if there is one.
+    candidate_score: float | None = Field(None, gt=0, lt=1)
+    # Boxes are widened by this, since the ends of clear and blurred things fade into the ground.
+    box_growth: float = Field(1.0, ge=1, le=2)

@@ -8,7 +8,7 @@ import openvino
 from openvino.preprocess import PrePostProcessor
 
 from pipeline.arrays import Floats, Pixels
-from pipeline.detect.model_card import SCREEN_OUTPUT
+from pipeline.detect.model_card import SCREEN_OUTPUT, VERDICT_OUTPUT
 from pipeline.detect.model_file import ModelFile
 from pipeline.errors import LittermapError
 from pipeline.parallel import worker_count
@@ -17,17 +17,20 @@ from pipeline.parallel import worker_count
 class OpenVinoRuntime:
     tile_px = 1088
     batch_px = 150_000
+    screens_first = True
 
     def __init__(self, model: ModelFile, precision: str | None = None) -> None:
         core = openvino.Core()
-        config = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
+        config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
         config |= {"INFERENCE_PRECISION_HINT": precision} if precision else {}
-        self.can_screen = model.card.screen_logit is not None
         self._classes = len(model.card.names)
         try:
             graph = core.read_model(model.onnx)
-            self._detector = _Network(core, graph, 0, config)
-            self._screen = _Network(core, graph, SCREEN_OUTPUT, config) if self.can_screen else None
+            self._detector = _Network(core, graph, 0, 0, config)
+            if model.card.screen_logit is not None:
+                self._screen = _Network(core, graph, 0, SCREEN_OUTPUT, config)
+            if model.card.candidate_score is not None:
+                self._verifier = _Network(core, graph, 1, VERDICT_OUTPUT, config)
         except RuntimeError as error:
             raise LittermapError(f"OpenVINO cannot run {model.path}. Export it again.") from error
         self._fixed_batch = graph.input(0).partial_shape[0].get_max_length()
@@ -42,8 +45,10 @@ class OpenVinoRuntime:
         return self._standard(self._detector(batch))
 
     def screen(self, batch: Pixels) -> Floats:
-        assert self._screen
         return self._screen(batch)
+
+    def verify(self, batch: Pixels) -> Floats:
+        return self._verifier(batch)
 
     def _standard(self, output: Floats) -> Floats:
         if output.ndim == 3 and output.shape[1] == 4 + self._classes:
@@ -59,9 +64,13 @@ class OpenVinoRuntime:
 class _Network:
     """One output of a graph, with only the layers that lead to it."""
 
-    def __init__(self, core: Any, graph: Any, output: int | str, config: dict[str, Any]) -> None:
+    def __init__(
+        self, core: Any, graph: Any, input_: int, output: int | str, config: dict[str, Any]
+    ) -> None:
         copy = graph.clone()
-        steps = PrePostProcessor(openvino.Model([copy.output(output).node], copy.get_parameters()))
+        steps = PrePostProcessor(
+            openvino.Model([copy.output(output).node], [copy.input(input_).node])
+        )
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(
             openvino.Layout("NHWC")
         )

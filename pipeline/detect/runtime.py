@@ -16,11 +16,13 @@ class Runtime(Protocol):
     name: str
     tile_px: int  # the side of a tile that it runs well
     batch_px: int  # and the pixels in a batch
-    can_screen: bool
+    screens_first: bool  # whether that saves it time
 
     def detect(self, batch: Pixels) -> Floats: ...
 
     def screen(self, batch: Pixels) -> Floats: ...
+
+    def verify(self, batch: Pixels) -> Floats: ...
 
 
 def runtime_for(model: ModelFile, device: Device) -> Runtime:

@@ -43,9 +43,10 @@ class Windows:
         return batch
 
     def answer_for(self, owners: Ints, corners: Floats, size: tuple[int, int]) -> Bools:
-        """Whether each box, in the picture's pixels, is its window's to report and is not cut by it."""
+        """Whether each box, in the picture's pixels, is its window's to report."""
         middles, cores, starts = centres(corners), self.cores[owners], self.origins[owners]
         inside = (middles >= cores[:, :2] - _SLACK_PX) & (middles <= cores[:, 2:] + _SLACK_PX)
+        inside &= (middles >= 0) & (middles < size)
         ends = starts + np.array([self.width, self.height])
         cut_before = (corners[:, :2] < starts + _EDGE_PX) & (starts > 0)
         cut_after = (corners[:, 2:] > ends - _EDGE_PX) & (ends < size)
@@ -78,7 +79,7 @@ def tiles(
 
 
 def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[Windows]:
-    """Small windows round the cells that the screen flagged, or a whole tile where that is less work.
+    """Small windows round the cells that the screen flagged, or whole tiles if cheaper.
 
     `flags` is 2 x rows x columns, for small and for large things.
     """
@@ -96,7 +97,7 @@ def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[W
         inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True)
     )
     crowded = np.asarray(work > whole.width * whole.height)
-    spared = [some[~inside[:, crowded].any(1)] for inside, some in zip(within, peeks, strict=True)]
+    spared = [some[inside[:, crowded].sum(1) == 0] for inside, some in zip(within, peeks, strict=True)]
     return [*spared, whole[crowded]]
 
 

@@ -10,6 +10,7 @@ from pipeline.train.blocks import AdaptiveNeck, GhostSpd, LiteBody, LiteHead
 from pipeline.train.losses import PlainIouLoss, PooledLoss
 from pipeline.train.screen import Screen, screen_loss
 from pipeline.train.settings import Design
+from pipeline.train.verifier import Verifier
 
 _V8_BACKBONE_LAYERS = 10
 _V8_LEVELS = [4, 6, 9]
@@ -55,6 +56,7 @@ class Network(DetectionModel):
         super().__init__(config, nc=len(names), verbose=False)
         self.design = design
         self.names = dict(enumerate(names))
+        self.verifier: Verifier | None = None
         self.screen = Screen() if design.arch == "litter-lite" else None
         if design.arch == "litter-lite":
             self._set_layers([LiteBody(), LiteHead(len(names))])
@@ -90,20 +92,20 @@ class Network(DetectionModel):
     def loss(self, batch: dict[str, Tensor], preds: Any = None) -> Any:
         images = batch["img"].contiguous(memory_format=torch.channels_last)
         if preds is None:
-            with _mixed_precision(images):
+            with mixed_precision(images):
                 preds = self.forward(images)
             preds = {**preds, "boxes": preds["boxes"].float(), "scores": preds["scores"].float()}
         losses, logged = super().loss(batch, preds)
         if self.screen is None:
             return losses, logged
-        with _mixed_precision(images):
+        with mixed_precision(images):
             logits = self.screen(images)
         screening = screen_loss(logits.float(), batch)
         logged["screen_loss"] = screening.detach()
         return torch.cat([losses, screening[None] * len(images)]), logged
 
 
-def _mixed_precision(images: Tensor) -> torch.autocast:
+def mixed_precision(images: Tensor) -> torch.autocast:
     """Ultralytics mixes precisions on GPUs only; on a CPU with bf16 it doubles the speed."""
     wanted = images.is_cpu and bool(torch.cpu.get_capabilities().get("avx512_bf16", False))
     return torch.autocast("cpu", torch.bfloat16, enabled=wanted)

@@ -10,8 +10,9 @@ from numpy.random import Generator
 
 from pipeline.arrays import Floats, Pixels
 from pipeline.detect.classes import LENGTHS_M, OTHER_LITTER
+from pipeline.train.clutter import drawn_clutter
 from pipeline.train.cutouts import Cutouts
-from pipeline.train.drawn import drawn_clutter, drawn_litter
+from pipeline.train.drawn import drawn_litter
 from pipeline.train.materials import Materials
 from pipeline.train.paste import Box, Light, paste, varied
 from pipeline.train.textures import log_uniform
@@ -48,7 +49,7 @@ class Compositor:
         self.hard_spots: list[HardSpot] = []
         rng = np.random.default_rng(0)
         self._drawn: Cutouts = drawn_litter(rng, 400) if drawn else {}
-        self._clutter = drawn_clutter(rng, 600)
+        self._clutter = drawn_clutter(rng, 2000)
         self._kinds = sorted({*materials.cutouts, *self._drawn})
         # A large source must not drown the small ones.
         sizes = Counter(tile.source for tile in materials.ground)
@@ -79,6 +80,23 @@ class Compositor:
         keep = np.flatnonzero((sides.max(1) >= SIZE_RANGE_PX[0] - 1) & (sides.min(1) >= 2))
         names = tuple(scene.names[index] for index in keep)
         return Scene(photographed(rng, scene.pixels), scene.boxes[keep], names)
+
+    def clean_scene(self, rng: Generator, side: int) -> Scene:
+        """Real ground with nothing pasted on it."""
+        scene = Scene(self._ground(rng, side)[0], np.empty((0, 4)), ()).flipped(rng)
+        return Scene(photographed(rng, scene.pixels), scene.boxes, ())
+
+    def real_scene(self, rng: Generator, side: int) -> Scene:
+        """Part of a labelled photo, near enough to show the leaves and stones round its litter."""
+        if not self.materials.labelled:
+            return self.clean_scene(rng, side)
+        whole = self.materials.labelled[rng.integers(len(self.materials.labelled))].scene()
+        zoom = log_uniform(rng, 0.3, 1.1)
+        left, top = rng.random(2) * (np.array(whole.pixels.shape[1::-1]) - side / zoom)
+        scene = whole.window(left, top, side / zoom, zoom).flipped(rng)
+        return Scene(
+            photographed(rng, np.ascontiguousarray(scene.pixels)), scene.boxes, scene.names
+        )
 
     def _ground(self, rng: Generator, side: int) -> tuple[Pixels, float]:
         if self.hard_spots and rng.random() < 0.4:
@@ -141,7 +159,7 @@ class Compositor:
             thing = self._clutter[rng.integers(len(self._clutter))]
             if rng.random() < 0.25:
                 thing = self._ground_in_the_shape_of_litter(rng)
-            length, (x, y) = log_uniform(rng, 5, 55), rng.random(2) * len(scene.pixels)
+            length, (x, y) = log_uniform(rng, 6, 75), rng.random(2) * len(scene.pixels)
             if not _touches(_square(x, y, length), scene.boxes.tolist()):
                 paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
 
@@ -154,7 +172,7 @@ class Compositor:
     def with_cutouts(
         self, rng: Generator, scene: Scene, gsd_m: float, light: Light, count: int
     ) -> Scene:
-        """Adds up to `count` cut-outs at their true size. They may touch but do not hide each other."""
+        """Adds up to `count` cut-outs at their true size. They may touch, but not overlap."""
         boxes: list[Box] = scene.boxes.tolist()
         names = list(scene.names)
         lengths = {name: length_m(rng, name) / gsd_m for name in self._kinds}

@@ -24,7 +24,7 @@ class PlainCrops:
         self.tiles, self.augment = tiles, augment
 
     def __call__(self, rng: Generator, side: int) -> Scene:
-        whole = self.tiles[rng.integers(len(self.tiles))].scene()
+        whole = self.tiles[int(rng.integers(len(self.tiles)))].scene()
         zoom = rng.uniform(0.5, 1.5) if self.augment else 1.0
         centre = rng.random(2) * whole.pixels.shape[1::-1]
         if whole.names:
@@ -43,7 +43,7 @@ class PlainCrops:
 
 
 class Crops(Dataset[Scene]):
-    """Each crop depends only on the seed, the epoch and its index, so a resumed run repeats none."""
+    """A crop depends only on the seed, the epoch and its index, so a resumed run repeats none."""
 
     def __init__(
         self, make: SceneMaker, names: tuple[str, ...], side: int, count: int, seed: int

@@ -15,13 +15,21 @@ from torch import Tensor, nn
 from ultralytics.nn.modules import Detect
 from ultralytics.nn.tasks import torch_safe_load
 
-from pipeline.detect.model_card import METADATA_KEY, SCREEN_OUTPUT, ModelCard
+from pipeline.detect.model_card import (
+    METADATA_KEY,
+    PATCH_INPUT,
+    PATCH_PX,
+    SCREEN_OUTPUT,
+    VERDICT_OUTPUT,
+    ModelCard,
+)
 from pipeline.detect.model_file import ModelFile, open_model
 from pipeline.errors import LittermapError
 from pipeline.files import replacing
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
 from pipeline.train.settings import Design
+from pipeline.train.verifier import Verifier
 from pipeline.validation import validated
 
 MODEL_NAME = "model.onnx"  # in a finished training run
@@ -37,28 +45,47 @@ class _Outputs(nn.Module):
         head = self.network.model[-1]
         head.export, head.dynamic, head.format = True, True, "onnx"
 
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        screen = getattr(self.network, "screen", None)
-        return (self.network(images), screen(images)) if screen else (self.network(images),)
+    def forward(self, images: Tensor, patches: Tensor) -> dict[str, Tensor]:
+        outputs = {"output0": self.network(images)}
+        if screen := getattr(self.network, "screen", None):
+            outputs[SCREEN_OUTPUT] = screen(images)
+        if verifier := getattr(self.network, "verifier", None):
+            outputs[VERDICT_OUTPUT] = verifier(patches)
+        return outputs
 
 
 def write_model(network: Any, card: ModelCard, path: Path) -> None:
-    """Nothing is folded, so the graph holds each weight under its name and can be trained further."""
-    outputs = ["output0", *([SCREEN_OUTPUT] if getattr(network, "screen", None) else [])]
-    buffer = io.BytesIO()
+    """Nothing is folded: each weight keeps its name, so that the model can be trained further."""
+    whole, buffer = _Outputs(network).eval(), io.BytesIO()
+    examples = (torch.zeros(1, 3, 128, 160), torch.zeros(1, 3, PATCH_PX, PATCH_PX))
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _Outputs(network).eval(),
-            (torch.zeros(1, 3, 128, 160),),
+            whole,
+            examples,
             buffer,  # type: ignore[arg-type]
-            input_names=["images"],
-            output_names=outputs,
-            dynamic_axes={"images": {0: "batch", 2: "height", 3: "width"}},
+            input_names=["images", PATCH_INPUT],
+            output_names=list(whole(*examples)),
+            dynamic_axes={
+                "images": {0: "batch", 2: "height", 3: "width"},
+                PATCH_INPUT: {0: "boxes"},
+            },
             opset_version=17,
             do_constant_folding=False,
             dynamo=False,
         )
-    _write_with_card(buffer.getvalue(), card, path)
+    model = onnx.load_model_from_string(buffer.getvalue())
+    _halve_kernels(model.graph)
+    _write_with_card(model.SerializeToString(), card, path)
+
+
+def _halve_kernels(graph: onnx.GraphProto) -> None:
+    """Stores them in float16, which halves the file."""
+    for tensor in graph.initializer:
+        if len(tensor.dims) == 4 and tensor.data_type == onnx.TensorProto.FLOAT:
+            name, values = tensor.name, numpy_helper.to_array(tensor).astype("float16")
+            tensor.CopyFrom(numpy_helper.from_array(values, f"{name}.float16"))
+            cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            graph.node.insert(0, cast)
 
 
 def _write_with_card(graph: bytes, card: ModelCard, path: Path) -> None:
@@ -89,9 +116,11 @@ def network_of(model: ModelFile) -> Network:
     graph = onnx.load_model_from_string(model.onnx).graph
     stored = {one.name: torch.tensor(numpy_helper.to_array(one)) for one in graph.initializer}
     for node in graph.node:  # equal weights are stored once
-        if node.op_type == "Identity" and node.input[0] in stored:
+        if node.op_type in ("Identity", "Cast") and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
     network = _untrained(model.card)
+    if model.card.candidate_score is not None:
+        network.verifier = Verifier(len(model.card.names))
     weights = {name.removeprefix(_PREFIX): tensor for name, tensor in stored.items()}
     missing = network.load_state_dict(weights, strict=False).missing_keys
     if any(not name.endswith("num_batches_tracked") for name in missing):

@@ -2,21 +2,32 @@
 
 from pathlib import Path
 
+from torch import nn
+
 from pipeline.detect.model_card import ModelCard
 from pipeline.detect.model_file import open_model
 from pipeline.train.architectures import Network
 from pipeline.train.export import network_of
+from pipeline.train.verifier import Verifier
 
 BUNDLED_WORD = "bundled"
 
 
-def extended(source: Path, names: tuple[str, ...]) -> tuple[Network, ModelCard]:
+def extended(source: Path, names: tuple[str, ...]) -> tuple[Network, Verifier | None, ModelCard]:
     model = open_model(None if source == Path(BUNDLED_WORD) else source)
     old = network_of(model)
     all_names = (*model.card.names, *(name for name in names if name not in model.card.names))
-    network = Network(old.design, all_names)
-    weights = network.state_dict()
+    network, verifier = Network(old.design, all_names), None
+    if old.verifier:
+        _copy(old.verifier, verifier := Verifier(len(all_names)))
+        old.verifier = None
+    _copy(old, network)
+    relearnt = {"names": all_names, "screen_logit": None, "candidate_score": None}
+    return network, verifier, model.card.model_copy(update=relearnt)
+
+
+def _copy(old: nn.Module, new: nn.Module) -> None:
+    """New classes only add rows and columns to a head."""
+    weights = new.state_dict()
     for name, learnt in old.state_dict().items():
-        # New classes only add rows and columns to the head.
         weights[name][tuple(map(slice, learnt.shape))] = learnt
-    return network, model.card.model_copy(update={"names": all_names, "screen_logit": None})

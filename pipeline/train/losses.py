@@ -10,7 +10,7 @@ from ultralytics.utils.metrics import bbox_iou
 
 
 class _PlainIouBoxLoss(BboxLoss):
-    def forward(self, *inputs: Any) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def forward(self, *inputs: Any) -> tuple[Tensor, Tensor]:
         _, predicted, _, wanted, scores, total_score, assigned, *_ = inputs
         iou = bbox_iou(predicted[assigned], wanted[assigned], xywh=False)
         loss = ((1 - iou) * scores[assigned].sum(-1, keepdim=True)).sum() / total_score

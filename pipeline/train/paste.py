@@ -75,7 +75,7 @@ def _placed(
 
 
 def varied(rng: Generator, cutout: Pixels, name: str, length_px: float) -> Pixels:
-    """The same thing as it might lie outdoors: another colour, squashed, see-through, half hidden."""
+    """The same thing as it might lie outdoors: recoloured, squashed, see-through, half hidden."""
     slenderness = cutout.shape[1] / cutout.shape[0] * rng.uniform(0.85, 1.2)
     if name == "plastic_bottle" and rng.random() < 0.7:
         slenderness = rng.uniform(2.6, 3.9)  # close-up photos foreshorten bottles

@@ -32,7 +32,7 @@ class Screen(nn.Sequential):
 
 
 def screen_loss(logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    """One of the four cells round each thing's centre must fire, and no cell clear of all things."""
+    """One of the four cells round each thing's centre must fire, and none clear of all things."""
     side = logits.shape[-1] * SCREEN_CELL_PX
     cells = (torch.arange(logits.shape[-1], device=logits.device) + 0.5) * SCREEN_CELL_PX
     boxes, owners = batch["bboxes"] * side, batch["batch_idx"].long()

@@ -34,6 +34,13 @@ class TrainSettings(Design):
     learning_rate: float | None = Field(None, gt=0, description="at the start")
     validation_crops: int = Field(1024, gt=0, description="most crops scored after each epoch")
     mine_every: int = Field(6, ge=0, description="epochs between rounds of mining; 0 for none")
+    verifier_rounds: int | None = Field(
+        None,
+        ge=0,
+        description="litter-lite: rounds for the verifier, which starts from downloaded "
+        "ImageNet weights; default: none, or 3 when fine-tuning a model that has one",
+    )
+    proposals_per_round: int = Field(20_000, gt=1, description="new boxes in a verifier round")
     workers: int = Field(1, ge=0, description="processes that make crops")
     threads: int | None = Field(None, gt=0, description="CPU threads for the network")
     device: str | None = Field(None, description="cpu, mps or a CUDA index; default: the best")

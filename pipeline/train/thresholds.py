@@ -1,49 +1,52 @@
-"""Sets a trained model's thresholds from how it does on validation crops."""
+"""Sets a trained model's thresholds from how it does on validation scenes."""
 
 import numpy as np
-import torch
-from torch.nn import functional
 
-from pipeline.arrays import Floats
-from pipeline.detect.boxes import centres, from_output, ious, one_per_thing
+from pipeline.arrays import Floats, Pixels
+from pipeline.detect.boxes import centres, ious
+from pipeline.detect.detector import Detector
 from pipeline.detect.model_card import SCREEN_CELL_PX, ModelCard
-from pipeline.train.architectures import Network
 from pipeline.train.crops import Crops
 
 _LEAST_SCORE = 0.05
-_RECALL_WEIGHT = 0.7  # the beta of an F-score: a false alarm costs a crew more than a miss
-_SCREEN_LOSES = 0.003  # of what the detector would have found
+_RECALL_WEIGHT = 0.5  # the beta of an F-score: a false alarm costs a crew more than a miss
+_SCREEN_LOSES = 0.005  # of what the model would have found
 _LOOSE_IOU = 0.3
 
 
-@torch.inference_mode()
-def with_thresholds(card: ModelCard, network: Network, crops: Crops) -> ModelCard:
-    rows, things = [], 0
+def with_thresholds(detector: Detector, crops: Crops) -> ModelCard:
+    card, rows, things = detector.card, [], 0
     for index in range(len(crops)):
         scene = crops[index]
         things += len(scene.boxes)
-        image = torch.from_numpy(scene.pixels.copy())[None].permute(0, 3, 1, 2) / 255
-        found = one_per_thing(from_output(network(image)[0].numpy(), card.pooled, _LEAST_SCORE)[1])
+        found = detector.find(scene.pixels, (1.0,), _LEAST_SCORE, screen=False)
         right = np.zeros(len(found), bool)
         for matches in ious(scene.boxes, found.corners) > _LOOSE_IOU:
             right[np.flatnonzero(matches & ~right)[:1]] = True
-        logits = _logits_near(network.screen(image), found.corners) if network.screen else 0 * right
-        rows.append(np.column_stack([found.scores, right, logits]))
+        rows.append(
+            np.column_stack(
+                [found.scores, right, _screen_logits(detector, scene.pixels, found.corners)]
+            )
+        )
     table = np.concatenate(rows)
     scores, right, logits = table[np.argsort(-table[:, 0])].T
     if not right.any():
-        return card
+        return card.model_copy(update={"screen_logit": None})
     hits, raised = np.cumsum(right), np.arange(1, len(right) + 1)
     best = np.argmax(hits / (_RECALL_WEIGHT**2 * things + raised))
     chosen = {"threshold": round(float(np.clip(scores[best], _LEAST_SCORE, 0.95)), 2)}
-    if network.screen:
+    if card.screen_logit is not None:
         needed = logits[: best + 1][right[: best + 1] > 0]
         chosen["screen_logit"] = round(float(np.quantile(needed, _SCREEN_LOSES)), 2)
     return card.model_copy(update=chosen)
 
 
-def _logits_near(logits: torch.Tensor, corners: Floats) -> Floats:
+def _screen_logits(detector: Detector, pixels: Pixels, corners: Floats) -> Floats:
     """The highest of the four cells round each box's centre."""
-    best = functional.max_pool2d(logits[0].amax(0, keepdim=True), 2, 1, 1)[0].numpy()
-    cells = np.round(centres(corners) / SCREEN_CELL_PX).astype(int).clip(0, len(best) - 1)
-    return np.asarray(best[cells[:, 1], cells[:, 0]])
+    if detector.card.screen_logit is None:
+        return np.zeros(len(corners))
+    logits = np.pad(
+        detector.runtime.screen(np.ascontiguousarray(pixels[None]))[0].max(0), 1, "edge"
+    )
+    cells = np.round(centres(corners) / SCREEN_CELL_PX).astype(int)
+    return np.array([logits[y : y + 2, x : x + 2].max() for x, y in cells])

@@ -25,6 +25,7 @@ _MUON_AND_SGD_SHARES = (0.8, 0.15)  # from scratch, more Muon than Ultralytics' 
 
 
 class Trainer(DetectionTrainer):
+    model: Any
     ema: Any
     optimizer: Any
     best_fitness: Any
@@ -48,7 +49,7 @@ class Trainer(DetectionTrainer):
             history.write_bytes(earlier)
         if settings.threads:
             torch.set_num_threads(settings.threads)
-        self.model = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = network.to(memory_format=torch.channels_last)
         self.add_callback("on_train_epoch_start", Trainer._begin_epoch)
 
     def get_dataset(self) -> dict[str, Any]:

@@ -6,10 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ultralytics.utils.torch_utils import init_seeds
+import torch
+from ultralytics.utils.torch_utils import init_seeds, select_device
 
 from pipeline.detect.classes import PLAUSIBLE_BOX_M
+from pipeline.detect.detector import Detector
 from pipeline.detect.model_card import ModelCard
+from pipeline.detect.model_file import open_model
+from pipeline.detect.runtime import runtime_for
 from pipeline.errors import LittermapError
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
@@ -18,13 +22,27 @@ from pipeline.train.crops import Crops, PlainCrops, SceneMaker
 from pipeline.train.export import MODEL_NAME, read_checkpoint, write_model
 from pipeline.train.fine_tuning import extended
 from pipeline.train.materials import Materials, gather
-from pipeline.train.settings import Design, TrainSettings
+from pipeline.train.proposals import Source
+from pipeline.train.settings import Design, Recipe, TrainSettings
 from pipeline.train.thresholds import with_thresholds
 from pipeline.train.trainer import Trainer
+from pipeline.train.verifier import Verifier
+from pipeline.train.verifier_training import train_verifier
 
 _VALIDATION_SEED = 2**31
 # What may differ when a run is resumed.
-_FREE_SETTINGS = {"epochs", "workers", "threads", "device", "ground_gsd", "mine_every"}
+_FREE_SETTINGS = {
+    "epochs",
+    "workers",
+    "threads",
+    "device",
+    "ground_gsd",
+    "mine_every",
+    "verifier_rounds",
+    "proposals_per_round",
+}
+_FINE_TUNING_ROUNDS = 3
+_CANDIDATE_SCORE = 0.25
 
 
 def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Path:
@@ -32,10 +50,10 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="tiles-", dir=folder) as scratch:
         materials = gather(datasets, settings, Path(scratch), ("train", "val"))
-        fitting = "composite" if materials["train"].can_composite else "paper"
+        fitting: Recipe = "composite" if materials["train"].can_composite else "paper"
         settings = settings.completed(settings.recipe or fitting)
         init_seeds(settings.seed)
-        network, card = _starting_point(materials["train"], settings)
+        network, verifier, card = _starting_point(materials["train"], settings)
         crops, compositor = _crops(materials, settings, card.names)
         facts = {
             "card": card.model_dump(mode="json"),
@@ -44,16 +62,60 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
         if _has_work_left(folder, facts, settings):
             (folder / MODEL_NAME).unlink(missing_ok=True)  # of a shorter run, now carried on
             Trainer(network, crops, compositor, settings, folder, facts).train()
-        return _finish(folder, crops["val"])
+        network, card = read_checkpoint(folder)
+        if verifier or settings.verifier_rounds:
+            sources = _sources(crops["train"], compositor)
+            card = _add_verifier(network, card, verifier, sources, settings, folder)
+        screening = {"screen_logit": 0.0 if network.screen else None}
+        card = with_thresholds(
+            _detector(network, card.model_copy(update=screening), settings), crops["val"]
+        )
+        write_model(network, card, folder / MODEL_NAME)
+        return folder / MODEL_NAME
 
 
-def _finish(folder: Path, validation: Crops) -> Path:
-    network, card = read_checkpoint(folder)
-    write_model(network, with_thresholds(card, network, validation), folder / MODEL_NAME)
-    return folder / MODEL_NAME
+def _detector(network: Network, card: ModelCard, settings: TrainSettings) -> Detector:
+    """The network as users will run it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_model(network, card, path := Path(scratch, MODEL_NAME))
+        model = open_model(path)
+    return Detector(card, runtime_for(model, "cpu" if settings.device == "cpu" else "auto"))
 
 
-def _starting_point(materials: Materials, settings: TrainSettings) -> tuple[Network, ModelCard]:
+def _sources(crops: Crops, compositor: Compositor | None) -> list[Source]:
+    if compositor is None:
+        return [Source(crops.make, crops.side, 1)]
+    return [
+        Source(compositor.scene, 192, 0.55),
+        Source(compositor.real_scene, 320, 0.2),
+        Source(compositor.clean_scene, 448, 0.25),
+    ]
+
+
+def _add_verifier(
+    network: Network,
+    card: ModelCard,
+    verifier: Verifier | None,
+    sources: Sequence[Source],
+    settings: TrainSettings,
+    folder: Path,
+) -> ModelCard:
+    if not card.pooled:
+        raise LittermapError("Only litter-lite takes a verifier. Leave verifier_rounds out.")
+    if verifier is None:
+        (verifier := Verifier(len(card.names))).start_from_imagenet()
+    if settings.verifier_rounds is None:
+        settings = settings.model_copy(update={"verifier_rounds": _FINE_TUNING_ROUNDS})
+    device = select_device(settings.device or "", verbose=False)
+    torch.set_num_threads(settings.threads or torch.get_num_threads())
+    train_verifier(verifier, _detector(network, card, settings), sources, settings, folder, device)
+    network.verifier = verifier
+    return card.model_copy(update={"candidate_score": _CANDIDATE_SCORE})
+
+
+def _starting_point(
+    materials: Materials, settings: TrainSettings
+) -> tuple[Network, Verifier | None, ModelCard]:
     compositing = settings.recipe == "composite"
     names = materials.class_names(compositing)
     if not names:
@@ -63,7 +125,7 @@ def _starting_point(materials: Materials, settings: TrainSettings) -> tuple[Netw
     design = Design(**settings.model_dump(include=set(Design.model_fields)))
     card = ModelCard(names=names, pooled=design.arch == "litter-lite", design=design.model_dump())
     scale = _COMPOSITED_SCALE if compositing else _scale_of(materials, settings.gsd)
-    return Network(design, names), card.model_copy(update=scale)
+    return Network(design, names), None, card.model_copy(update=scale)
 
 
 _COMPOSITED_SCALE = {
