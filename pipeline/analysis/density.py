@@ -1,5 +1,6 @@
 """Gaussian kernel density in items per m², which sums to the count even at the edge of coverage."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import cv2
@@ -7,7 +8,7 @@ import numpy as np
 import shapely
 
 from pipeline.analysis.raster import BLOCK, Frame, Key, Raster
-from pipeline.arrays import Floats, rows_by_group
+from pipeline.arrays import Floats, Ints
 
 _CELLS_PER_BANDWIDTH = 5
 _REACH = 4 * _CELLS_PER_BANDWIDTH
@@ -15,6 +16,8 @@ _REACH = 4 * _CELLS_PER_BANDWIDTH
 _KERNEL = cv2.getGaussianKernel(
     2 * _REACH + 1, np.sqrt(_CELLS_PER_BANDWIDTH**2 - 1 / 6), cv2.CV_32F
 )
+_BATCH = 2**14  # items at a time, so that the work stays in the processor's cache
+_SPILT = BLOCK + 1
 _BANDWIDTHS_M = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0, 5.6, 8.0, 11.0, 16.0)
 _USUAL_BANDWIDTH_M = 2.0
 _MOST_SCORED = 300
@@ -56,32 +59,44 @@ def _blurred(with_margin: Floats) -> Floats:
 
 def _binned(frame: Frame, xy: Floats) -> dict[Key, Floats]:
     """Each item shared between the four nearest cells."""
-    cells = frame.world_to_cell(xy).clip(0, (frame.height - 1.001, frame.width - 1.001))
-    whole = cells.astype(np.int32)
-    down, right = (cells - whole).T
     across = frame.width // BLOCK + 1
-    counts: dict[Key, Floats] = {}
-    for number, rows in rows_by_group(whole[:, 0] // BLOCK * across + whole[:, 1] // BLOCK):
-        row, column = divmod(number, across)
-        index = whole[rows, 0] % BLOCK * (BLOCK + 1) + whole[rows, 1] % BLOCK
-        d, r = down[rows], right[rows]
-        shares = (
-            (0, (1 - d) * (1 - r)),
-            (1, (1 - d) * r),
-            (BLOCK + 1, d * (1 - r)),
-            (BLOCK + 2, d * r),
+    used = np.zeros((frame.height // BLOCK + 1) * across, bool)
+    batches = []
+    for start in range(0, len(xy), _BATCH):
+        rows, columns = frame.world_to_cell(xy[start : start + _BATCH])
+        (block_row, row, down), (block_column, column, right) = (
+            _split(rows, frame.height),
+            _split(columns, frame.width),
         )
-        sums = np.zeros((BLOCK + 1) ** 2, np.float32)
-        for step, share in shares:
-            np.add.at(sums, index + step, share.astype(np.float32))
-        for below, beside in np.ndindex(2, 2):
-            part = sums.reshape(BLOCK + 1, -1)[below * BLOCK :, beside * BLOCK :][:BLOCK, :BLOCK]
-            if part.any():
-                block = counts.setdefault(
-                    (row + below, column + beside), np.zeros((BLOCK, BLOCK), np.float32)
-                )
+        blocks = (block_row * across + block_column).astype(np.intp)
+        used[blocks] = True
+        batches.append((blocks, row * _SPILT + column, down, right))
+    # Each block spills one cell into the next. A complex number holds the shares of a cell and
+    # of the one below it, which halves the scattered writes.
+    sums = np.zeros((used.sum(), _SPILT, _SPILT), np.complex64)
+    starts = (used.cumsum() - 1) * _SPILT**2
+    for blocks, cells, down, right in batches:
+        index, shares = starts.take(blocks) + cells, np.empty(len(cells), np.complex64)
+        for step, share in enumerate((1 - right, right)):
+            shares.imag = below = share * down
+            shares.real = share - below
+            np.add.at(sums.reshape(-1)[step:], index, shares)
+    counts: dict[Key, Floats] = defaultdict(lambda: np.zeros((BLOCK, BLOCK), np.float32))
+    for number, pairs in zip(np.flatnonzero(used).tolist(), sums, strict=True):
+        spilt = pairs.real.copy()
+        spilt[1:] += pairs.imag[:-1]
+        for lower, beside in np.ndindex(2, 2):
+            if (part := spilt[lower * BLOCK :, beside * BLOCK :][:BLOCK, :BLOCK]).any():
+                block = counts[number // across + lower, number % across + beside]
                 block[: part.shape[0], : part.shape[1]] += part
-    return counts
+    return dict(counts)
+
+
+def _split(cells: Floats, count: int) -> tuple[Ints, Ints, Floats]:
+    """Along one axis: the block, the cell within it, and the way on to the next cell."""
+    cells = cells.clip(0, count - 1.001)
+    whole = cells.astype(np.int32)
+    return whole // BLOCK, whole & (BLOCK - 1), (cells - whole).astype(np.float32)
 
 
 def cross_validated_bandwidth_m(xy: Floats, area_m2: float) -> float:

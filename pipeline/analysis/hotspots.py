@@ -8,6 +8,7 @@ import contourpy
 import cv2
 import geopandas
 import numpy as np
+import pandas
 import shapely
 
 from pipeline.analysis.raster import BLOCK, Key, Raster
@@ -15,6 +16,7 @@ from pipeline.arrays import Floats, Ints, Texts
 from pipeline.geometry.vectors import only_polygons
 
 CLASS_PREFIX = "n_"  # of the columns that count one class
+_MOST_CLASS_COLUMNS = 200
 _MARGIN = 3
 
 
@@ -71,9 +73,13 @@ def find_hotspots(
         },
         geometry=geopandas.GeoSeries(shapes, crs=density.frame.epsg),
     )
-    for name, _ in Counter(classes).most_common():
-        counts = np.bincount(owners[inside & (classes == name)], minlength=len(shapes))
-        table[f"{CLASS_PREFIX}{name}"] = counts
+    # A GeoPackage cannot tell columns apart by their case.
+    columns = np.array([f"{CLASS_PREFIX}{name.lower()}" for name in classes], object)
+    counts = {
+        column: np.bincount(owners[inside & (columns == column)], minlength=len(shapes))
+        for column, _ in Counter(columns).most_common(_MOST_CLASS_COLUMNS)
+    }
+    table = table.join(pandas.DataFrame(counts, table.index))
     table = table[table["items"] > 0].sort_values(
         ["items", "peak_per_m2"], ascending=False, kind="stable"
     )

@@ -11,7 +11,7 @@ from pipeline import limits
 from pipeline.arrays import Bools, Floats
 from pipeline.errors import LittermapError
 
-BLOCK = 256
+BLOCK = 256  # a power of two
 Key = tuple[int, int]  # a block's row and column
 
 
@@ -33,7 +33,8 @@ class Frame:
         if max(width, height) > limits.RASTER_SIDE or shape.area / cell_m**2 > limits.HEATMAP_CELLS:
             raise LittermapError(
                 f"At {cell_m:g} m a cell, the map would pass the limit of {limits.HEATMAP_CELLS:,} "
-                f"cells, or {limits.RASTER_SIDE:,} a side. Raise the bandwidth, or split the flight."
+                f"cells, or {limits.RASTER_SIDE:,} a side. "
+                "Raise the bandwidth, or split the flight."
             )
         return cls(epsg, cell_m, left * cell_m, top * cell_m, width, height)
 
@@ -41,9 +42,10 @@ class Frame:
     def transform(self) -> Affine:
         return Affine(self.cell_m, 0, self.left, 0, -self.cell_m, self.top)
 
-    def world_to_cell(self, xy: Floats) -> Floats:
-        """Row and column, where whole numbers are the centres of cells."""
-        return np.column_stack([self.top - xy[:, 1], xy[:, 0] - self.left]) / self.cell_m - 0.5
+    def world_to_cell(self, xy: Floats) -> tuple[Floats, Floats]:
+        """Rows and columns, where whole numbers are the centres of cells."""
+        half, per_m = self.cell_m / 2, 1 / self.cell_m
+        return (self.top - half - xy[:, 1]) * per_m, (xy[:, 0] - (self.left + half)) * per_m
 
     def bounds(self, key: Key, margin: int = 0) -> tuple[float, float, float, float]:
         left = self.left + (key[1] * BLOCK - margin) * self.cell_m

@@ -16,6 +16,7 @@ from pipeline.arrays import Bools, Floats, Ints
 REACH_M = 5.0  # what a crew clears round a stop
 MOST_STOPS = 1000
 _ITERATIONS = 150
+START = "start"
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,10 @@ class Route:
         return sum(stop.items for stop in self.stops)
 
 
-START = "start"
-
-
 def plan_route(
     xy: Floats, large: Bools, hotspots: geopandas.GeoDataFrame, share: float, start: Floats | None
 ) -> Route:
-    """Hotspots, then large items, then the worst of the rest until `share` of the items is reached."""
+    """Hotspots, large items, and then the worst of the rest, until `share` of the items."""
     owners = containing(hotspots.geometry.to_numpy(), xy)
     stops = []
     for index, rank in enumerate(hotspots["rank"][:MOST_STOPS]):
@@ -102,8 +100,25 @@ def _walking_order(stops: Floats, start: Floats | None) -> Ints:
     # From a random order the solver needs far longer than from a walk round the spanning tree.
     first = np.hypot(*(stops - (stops.min(0) if start is None else start)).T).argmin()
     tree = csgraph.minimum_spanning_tree(centimetres[1:, 1:] + 1)
-    walk = pyvrp.Solution(problem, [csgraph.depth_first_order(tree, first, False)[0].tolist()])
+    order = _uncrossed(csgraph.depth_first_order(tree, first, False)[0], centimetres)
+    walk = pyvrp.Solution(problem, [order.tolist()])
     best = pyvrp.solve(
         problem, MaxIterations(_ITERATIONS), collect_stats=False, initial_solution=walk
     ).best
-    return np.array([visit.idx for visit in best.routes()[0] if visit.is_client()])
+    order = np.array([visit.idx for visit in best.routes()[0] if visit.is_client()])
+    return _uncrossed(order, centimetres)
+
+
+def _uncrossed(order: Ints, centimetres: Ints) -> Ints:
+    """Turns stretches round while that shortens the walk (2-opt), a move that the solver lacks."""
+    walk, shortened = np.r_[0, order + 1, 0], True
+    while shortened:
+        shortened = False
+        for leg in range(len(walk) - 3):
+            ends, nexts = walk[leg + 2 : -1], walk[leg + 3 :]
+            rejoined = centimetres[walk[leg]][ends] + centimetres[walk[leg + 1]][nexts]
+            gains = centimetres[walk[leg], walk[leg + 1]] + centimetres[ends, nexts] - rejoined
+            if gains[best := gains.argmax()] > 0:
+                walk[leg + 1 : leg + 3 + best] = walk[leg + 2 + best : leg : -1].copy()
+                shortened = True
+    return np.asarray(walk[1:-1] - 1)

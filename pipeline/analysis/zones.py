@@ -70,5 +70,5 @@ def _names(zones: geopandas.GeoDataFrame) -> list[str]:
     by_word = [c for word in _NAME_COLUMNS for c in filled if str(c).lower() == word]
     by_part = [column for column in filled if "name" in str(column).lower()]
     column = next(iter([*by_word, *by_part, *filled.select_dtypes(["object", "string"])]), None)
-    given = filled[column].dropna().to_dict() if column else {}
+    given = filled[column].convert_dtypes().dropna().to_dict() if column else {}
     return [str(given.get(row, f"zone {row + 1}")) for row in range(len(zones))]

@@ -12,7 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         metavar="SOURCE",
-        help="for a model: a training run's folder, or a model file; for a dataset: missions, as OUT/NAME",
+        help="for a model: a training run's folder, or a model file; "
+        "for a dataset: missions, as OUT/NAME",
     )
     add("--out", type=Path, required=True, help="FILE.onnx for a model, or a folder for a dataset")
     add("--threshold", type=float, metavar="SCORE", help="the model's default lowest score")
@@ -28,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> None:
     if options.out.suffix.lower() == ".onnx":
         _model(options)
+    elif options.threshold is not None or options.gsd_range:
+        raise LittermapError("--threshold and --gsd-range are for a model. End --out in .onnx.")
     else:
         _dataset(options.sources, options.out)
 

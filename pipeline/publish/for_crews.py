@@ -22,9 +22,8 @@ _COLUMNS = [
     "error_m",
     "verdict",
 ]
-_FORMULA = re.compile(
-    r"(^|[;\t\r\n])(?=\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
-)  # some locales split cells at semicolons
+# Some locales split cells at semicolons, and some read full-width signs as the plain ones.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def write_gpx(path: Path, name: str, route: Route, grid: Grid) -> None:
@@ -45,7 +44,10 @@ def write_gpx(path: Path, name: str, route: Route, grid: Grid) -> None:
             for number, (stop, (longitude, latitude)) in enumerate(places, 1)
         ]
 
-    about = f"{route.length_m:.0f} m, {route.share:.0%} of all items. Legs are straight lines, not paths."
+    about = (
+        f"{route.length_m:.0f} m, {route.share:.0%} of all items. "
+        "Legs are straight lines, not paths."
+    )
     walk = gpx.rte(gpx.name(name), gpx.desc(about), *points("rtept"))
     document = gpx.gpx(*points("wpt"), walk, version="1.1", creator="littermap")
     path.write_bytes(

@@ -1,7 +1,10 @@
 """Writes styled layers to a GeoPackage, and reads them back."""
 
 import errno
+import sqlite3
+import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,6 +42,8 @@ def write_geopackage(
         | {"description": "", "owner": "", "ui": "", "update_time": ""}
         for name in layers
     )
+    # A run is flushed to disk once, when it is published, and not after each layer.
+    pyogrio.set_gdal_config_options({"OGR_SQLITE_SYNCHRONOUS": "OFF"})
     try:
         for name, layer in layers.items():
             pyogrio.write_dataframe(
@@ -54,6 +59,29 @@ def write_geopackage(
         pyogrio.write_dataframe(defaults, path, "layer_styles", "GPKG", layer_options={"FID": "id"})
     except (DataSourceError, DataLayerError) as error:
         raise OSError(errno.EIO, f"Cannot write it ({error})", str(path)) from error
+
+
+def update_geopackage(
+    path: Path, layers: Mapping[str, Features], styles: Mapping[str, Element]
+) -> None:
+    """Rewrites the file in one transaction.
+
+    To replace a file that QGIS has open would fail, or pair it with an old journal.
+    """
+
+    def stop_if_busy(status: int, remaining: int, total: int) -> None:
+        if status == sqlite3.SQLITE_BUSY:
+            raise LittermapError(f"Another program is writing to {path}. Close it there.")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_geopackage(fresh := Path(scratch, path.name), layers, styles)
+        try:
+            with closing(sqlite3.connect(fresh)) as new, closing(sqlite3.connect(path)) as old:
+                new.backup(old, progress=stop_if_busy)
+        except sqlite3.DatabaseError as error:
+            raise LittermapError(
+                f"Cannot update {path}: {error}. Delete it, and it is made again."
+            ) from None
 
 
 def read_layer(

@@ -1,110 +1,155 @@
-"""Writes blocks as a cloud-optimised GeoTIFF, in which empty ground takes no room."""
+"""Writes blocks as a cloud-optimised GeoTIFF, in which empty ground takes no room and no time."""
 
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
+from xml.sax.saxutils import escape
 
+import cv2
 import numpy as np
-import rasterio
-import rasterio.shutil
-from rasterio.io import MemoryFile
-from rasterio.windows import Window
+from lxml import etree
+from lxml.builder import E
 
 from pipeline.analysis.raster import BLOCK, Frame, Key, Raster
 from pipeline.arrays import Floats, Pixels
+from pipeline.ingest.decode import encode_jpeg
+from pipeline.publish.cog import Level, Tag, Tags, write_cog
 
-NODATA = -9999.0
-_GDAL_CACHE_BYTES = 128 * 2**20
+NODATA = -9999
+Blocks = Iterable[tuple[Key, Floats]]
+_HALF = BLOCK // 2
+_JPEG, _DEFLATE = 7, 8
+_GREY, _MASK, _YCBCR = 1, 4, 6
+_FLOATING_POINT = 3
+
+
+@dataclass(frozen=True)
+class _Packing:
+    parts: Sequence[Tags]
+    empty: Floats
+    pack: Callable[[Floats], tuple[bytes, ...]]
+    halve: Callable[[Floats], Floats]
 
 
 def write_values(path: Path, raster: Raster, description: str, tags: Mapping[str, object]) -> None:
-    blocks = (
-        (key, np.nan_to_num(block, nan=NODATA)[None])
-        for key, block in sorted(raster.blocks.items())
-    )
-    profile = {"count": 1, "dtype": "float32", "nodata": NODATA}
-    _write(
-        path,
-        raster.frame,
-        blocks,
-        profile,
-        {"compress": "deflate", "predictor": "yes", "level": 1},
-        tags,
-        description,
-    )
+    band = {"description": description, "unittype": tags["unit"]}
+    blocks = ((key, raster.blocks[key]) for key in in_writing_order(raster.blocks))
+    _write(path, raster.frame, blocks, _VALUES, _metadata(tags, band))
 
 
-def write_picture(
-    path: Path, frame: Frame, blocks: Iterable[tuple[Key, Pixels]], tags: Mapping[str, object]
-) -> None:
-    """Blocks are RGBA."""
-    profile = {"count": 4, "dtype": "uint8", "photometric": "rgb", "alpha": "yes"}
-    bands = ((key, block.transpose(2, 0, 1)) for key, block in blocks)
-    _write(path, frame, bands, profile, {"compress": "jpeg", "quality": 85}, tags)
+def write_picture(path: Path, frame: Frame, blocks: Blocks, tags: Mapping[str, object]) -> None:
+    """Blocks are RGBA, and come `in_writing_order`."""
+    _write(path, frame, blocks, _PICTURE, _metadata(tags, {}))
 
 
-def _write(
-    path: Path,
-    frame: Frame,
-    blocks: Iterable[tuple[Key, Floats]],
-    profile: Mapping[str, object],
-    packing: Mapping[str, object],
-    tags: Mapping[str, object],
-    description: str = "",
-) -> None:
-    plain = path.with_name(f".plain-{path.name}")
+def in_writing_order(keys: Iterable[Key]) -> list[Key]:
+    """Along a Z curve, so that the four blocks under each block of an overview come together."""
+    return sorted(keys, key=lambda key: 2 * int(f"{key[0]:b}", 4) + int(f"{key[1]:b}", 4))
+
+
+def _write(path: Path, frame: Frame, blocks: Blocks, packing: _Packing, metadata: str) -> None:
+    halvings = ((max(frame.width, frame.height) - 1) // BLOCK).bit_length()
+    # Sides that halve exactly, or readers would stretch the overviews.
+    width, height = (-(-side >> halvings) << halvings for side in (frame.width, frame.height))
+    levels = [Level(width >> times, height >> times) for times in range(halvings + 1)]
+    for level in levels:
+        blocks = _stored_and_halved(blocks, level, packing)
+    for _ in blocks:  # draws each block through all the levels
+        pass
+    projected_by_area = (1024, 0, 1, 1, 1025, 0, 1, 1)
     place = {
-        "width": frame.width,
-        "height": frame.height,
-        "crs": f"EPSG:{frame.epsg}",
-        "transform": frame.transform,
+        Tag.PIXEL_SCALE: (frame.cell_m, frame.cell_m, 0),
+        Tag.TIE_POINT: (0, 0, 0, frame.left, frame.top, 0),
+        Tag.GEO_KEYS: (1, 1, 0, 3, *projected_by_area, 3072, 0, 1, frame.epsg),
+        Tag.GDAL_METADATA: _text(metadata),
     }
-    layout = {
-        "tiled": True,
-        "blockxsize": BLOCK,
-        "blockysize": BLOCK,
-        "sparse_ok": True,
-        "bigtiff": "yes",
-    }
-    with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES):
-        with rasterio.open(plain, "w", "GTiff", **place, **layout, **profile) as file:
-            file.update_tags(**{name: value for name, value in tags.items() if value is not None})
-            if description:
-                file.descriptions, file.units = (description,), (str(tags["unit"]),)
-            for (row, column), bands in blocks:
-                part = bands[:, : frame.height - row * BLOCK, : frame.width - column * BLOCK]
-                file.write(part, window=Window(column * BLOCK, row * BLOCK, *part.shape[:0:-1]))
-        # GDAL may only log a full disk, whereas Python raises.
-        with MemoryFile() as memory:
-            rasterio.shutil.copy(
-                plain,
-                memory.name,
-                driver="COG",
-                blocksize=BLOCK,
-                sparse_ok=True,
-                resampling="average",
-                num_threads="all_cpus",
-                **packing,
-            )
-            path.write_bytes(memory.getbuffer())
-    plain.unlink()
+    write_cog(path, levels, packing.parts, place)
 
 
-def read_values(path: Path) -> Raster:
-    """Reads back what `write_values` wrote."""
-    with rasterio.open(path) as file:
-        frame = Frame(
-            file.crs.to_epsg(),
-            file.res[0],
-            file.bounds.left,
-            file.bounds.top,
-            file.width,
-            file.height,
-        )
-        blocks = {}
-        for (row, column), window in file.block_windows(1):
-            if file.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=1):
-                block = blocks[row, column] = np.full((BLOCK, BLOCK), np.nan, np.float32)
-                block[: window.height, : window.width] = file.read(
-                    1, window=window, masked=True
-                ).filled(np.nan)
-    return Raster(frame, blocks)
+def _stored_and_halved(
+    blocks: Blocks, level: Level, packing: _Packing
+) -> Iterator[tuple[Key, Floats]]:
+    for parent, children in groupby(blocks, lambda pair: (pair[0][0] // 2, pair[0][1] // 2)):
+        halved = packing.empty.copy()
+        for (row, column), block in children:
+            level.tiles[row, column] = packing.pack(block)
+            halved[row % 2 * _HALF :, column % 2 * _HALF :][:_HALF, :_HALF] = packing.halve(block)
+        yield parent, halved
+
+
+def _metadata(of_file: Mapping[str, object], of_band: Mapping[str, object]) -> str:
+    def item(value: object, **attributes: str) -> object:
+        return E.Item(escape(str(value)), **attributes)  # GDAL unescapes these twice
+
+    items = [item(value, name=name) for name, value in of_file.items() if value is not None]
+    items += [item(v, name=role.upper(), sample="0", role=role) for role, v in of_band.items()]
+    return str(etree.tostring(E.GDALMetadata(*items), encoding="unicode"))
+
+
+def _text(text: str) -> list[int]:
+    return [*text.encode(), 0]
+
+
+def _averaged(block: Floats) -> Floats:
+    return cv2.resize(block, (_HALF, _HALF), interpolation=cv2.INTER_AREA)
+
+
+def _pack_values(block: Floats) -> tuple[bytes]:
+    """TIFF's floating-point predictor: each row's bytes by significance, as differences."""
+    big_endian = np.where(np.isnan(block), NODATA, block).astype(">f4").view(np.uint8)
+    rows = big_endian.reshape(BLOCK, BLOCK, 4).transpose(0, 2, 1).reshape(BLOCK, -1)
+    return (zlib.compress(np.diff(rows, prepend=np.uint8(0)).tobytes(), 1),)
+
+
+def _halve_values(block: Floats) -> Floats:
+    known = ~np.isnan(block)
+    with np.errstate(invalid="ignore"):
+        return _averaged(np.where(known, block, 0)) / _averaged(known.astype(np.float32))
+
+
+def _padded(block: Pixels) -> Pixels:
+    """What is hidden takes the mean colour, since black would bleed into the edge."""
+    if (shown := block[..., 3]).all():
+        return block
+    padded = np.tile(np.array([*cv2.mean(block, shown)[:3], 0], np.uint8), (BLOCK, BLOCK, 1))
+    return cv2.copyTo(block, shown, padded)
+
+
+def _pack_picture(block: Pixels) -> tuple[bytes, bytes]:
+    colour = cv2.cvtColor(_padded(block), cv2.COLOR_RGBA2RGB)
+    return encode_jpeg(colour), zlib.compress(np.packbits(block[..., 3] > 0).tobytes(), 1)
+
+
+def _halve_picture(block: Pixels) -> Pixels:
+    halved = _averaged(_padded(block))
+    halved[..., 3] = (halved[..., 3] > 100) * np.uint8(255)
+    return halved
+
+
+_VALUES = _Packing(
+    [
+        {
+            Tag.BANDS: 1,
+            Tag.BITS: 32,
+            Tag.SAMPLE_FORMAT: _FLOATING_POINT,
+            Tag.PHOTOMETRIC: _GREY,
+            Tag.COMPRESSION: _DEFLATE,
+            Tag.PREDICTOR: _FLOATING_POINT,
+            Tag.GDAL_NODATA: _text(str(NODATA)),
+        }
+    ],
+    np.full((BLOCK, BLOCK), np.nan, np.float32),
+    _pack_values,
+    _halve_values,
+)
+_PICTURE = _Packing(
+    [
+        {Tag.BANDS: 3, Tag.BITS: (8, 8, 8), Tag.PHOTOMETRIC: _YCBCR, Tag.COMPRESSION: _JPEG},
+        {Tag.BANDS: 1, Tag.BITS: 1, Tag.PHOTOMETRIC: _MASK, Tag.COMPRESSION: _DEFLATE},
+    ],
+    np.zeros((BLOCK, BLOCK, 4), np.uint8),
+    _pack_picture,
+    _halve_picture,
+)

@@ -13,6 +13,7 @@ from pipeline.analysis.zones import counted_grounds
 from pipeline.findings import Findings
 from pipeline.publish import names
 from pipeline.publish.geopackage import Features
+from pipeline.review.as_written import CORNERS
 
 
 def layers_of(found: Findings) -> dict[str, Features]:
@@ -22,7 +23,9 @@ def layers_of(found: Findings) -> dict[str, Features]:
         table = pandas.DataFrame(columns).reset_index(drop=True)
         if dated:
             table["surveyed_at"] = pandas.array([found.survey.flight.surveyed_at] * len(table), str)
-        return Features(geopandas.GeoDataFrame(table, geometry=list(shapes), crs=epsg), kind)
+        return Features(
+            geopandas.GeoDataFrame(table, geometry=np.array(shapes, object), crs=epsg), kind
+        )
 
     items = found.items.table.drop(columns=["crops", "crop_row"])
     if found.settings.imagery:
@@ -70,7 +73,7 @@ def _sightings(found: Findings) -> dict[str, Any]:
     return {
         "item_id": found.items.item_ids,
         "photo": pandas.array(photo_names[seen.photo], str),
-        **dict(zip(("x_min", "y_min", "x_max", "y_max"), seen.corners.T.round(3), strict=True)),
+        **dict(zip(CORNERS, seen.corners.T.round(3), strict=True)),
         "class": pandas.array(seen.names, str),
         "score": seen.scores.round(3),
     }
@@ -101,7 +104,7 @@ def _photos(found: Findings) -> dict[str, Any]:
 
 
 def _zones(zones: geopandas.GeoDataFrame) -> Features:
-    """A layer has one kind of shape, so among polygons a line becomes the strip that was counted."""
+    """A layer has one kind of shape, so among polygons a line becomes its counted strip."""
     lines = shapely.get_dimensions(zones.geometry.to_numpy()) == 1
     if len(zones) and lines.all():
         return Features(zones, "MultiLineString")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 import rasterio
 import shapely
 from affine import Affine
-from rasterio.enums import Resampling
 
+from pipeline.analysis.raster_view import read_view
 from pipeline.arrays import Floats, Pixels
 from pipeline.ingest.decode import encode_jpeg
 from pipeline.publish import palette
@@ -20,9 +21,10 @@ from pipeline.publish.palette import Break
 _WIDTH_PX = 1500
 _PAPER = (244, 245, 247)
 _BARE_GROUND = (222, 228, 220)
-_MOST_STRIPS = 5
+_MOST_STRIPS = 8
+_LEAST_ROWS = 120
 _LABEL_GAP_PX = 42
-_MOST_READ_PX = 4000
+_PIECE_PX = 500
 _SUBPIXEL_BITS = 4
 
 
@@ -33,7 +35,7 @@ class Panel:
     labels: list[dict[str, Any]]
 
     def place(self, xy: Floats) -> Floats:
-        return np.column_stack(self.from_world * tuple(np.reshape(xy, (-1, 2)).T))
+        return np.column_stack(self.from_world @ tuple(np.reshape(xy, (-1, 2)).T))
 
     def fixed(self, xy: Floats) -> Floats:
         return ((self.place(xy) - 0.5).clip(-1e6, 1e6) * 2**_SUBPIXEL_BITS).astype(np.int32)
@@ -51,22 +53,23 @@ class MapPicture:
         slope = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
         self.turn_deg = float(slope) if np.hypot(*long) > 2.5 * np.hypot(*short) else 0.0
         turn = Affine.rotation(-self.turn_deg)
-        x, y = turn * tuple(points.T)
+        x, y = turn @ tuple(points.T)
         length, breadth = 1.04 * np.ptp(x), np.ptp(y) + 0.04 * min(np.ptp(x), 5 * np.ptp(y))
-        scales = {n: min(n / length, aspect / n / breadth) for n in range(1, _MOST_STRIPS + 1)}
+        most = min(_MOST_STRIPS, int(_WIDTH_PX * aspect / _LEAST_ROWS))
+        scales = {n: min(n / length, aspect / n / breadth) for n in range(1, most + 1)}
         strips = max(scales, key=lambda n: scales[n] / 1.3 ** (n > 1))
         self.px_per_m = _WIDTH_PX * scales[strips]
-        rows = round(np.clip(breadth * self.px_per_m, 130, _WIDTH_PX * aspect / strips))
+        rows = round(np.clip(breadth * self.px_per_m, _LEAST_ROWS, _WIDTH_PX * aspect / strips))
         self.panels = []
         for strip in range(strips):
             middle = (x.min() + x.max()) / 2 + (
                 strip - (strips - 1) / 2
             ) * _WIDTH_PX / self.px_per_m
-            centred = Affine.translation(-middle, -(y.min() + y.max()) / 2) * turn
+            centred = Affine.translation(-middle, -(y.min() + y.max()) / 2) @ turn
             view = (
                 Affine.translation(_WIDTH_PX / 2, rows / 2)
-                * Affine.scale(self.px_per_m, -self.px_per_m)
-                * centred
+                @ Affine.scale(self.px_per_m, -self.px_per_m)
+                @ centred
             )
             self.panels.append(Panel(np.full((rows, _WIDTH_PX, 3), _PAPER, np.uint8), view, []))
         for panel in self.panels:
@@ -78,28 +81,14 @@ class MapPicture:
     ) -> None:
         """Lays a picture, or values coloured by `breaks`, over what is there."""
         with rasterio.open(path) as file:
-            shrink = max(1, 1 / (self.px_per_m * file.res[0]), max(file.shape) / _MOST_READ_PX)
-            shape = tuple(max(1, round(side / shrink)) for side in file.shape)
-            bands = file.read(out_shape=shape, resampling=Resampling.bilinear)
-            valid = file.read_masks(1, out_shape=shape) > 127
-            to_world = file.transform * Affine.scale(file.width / shape[1], file.height / shape[0])
-        layer = np.where(valid, bands, 0).transpose(1, 2, 0)
-        for panel in self.panels:
-            between = (
-                Affine.translation(-0.5, -0.5)
-                * panel.from_world
-                * to_world
-                * Affine.translation(0.5, 0.5)
-            )
-            matrix, size = np.reshape(between[:6], (2, 3)), panel.pixels.shape[1::-1]
-            colour = cv2.warpAffine(np.ascontiguousarray(layer), matrix, size)
-            opacity = (cv2.warpAffine(valid.view(np.uint8) * 255, matrix, size) > 250) * np.float32(
-                strength
-            )
-            if breaks:
-                colour, share = _coloured(colour, breaks)
-                opacity *= share
-            panel.pixels = cv2.blendLinear(colour, panel.pixels, opacity, 1 - opacity)
+            # In pieces, since the box round a whole diagonal strip is nearly all empty.
+            for panel, left in product(self.panels, range(0, _WIDTH_PX, _PIECE_PX)):
+                piece = panel.pixels[:, left : left + _PIECE_PX]
+                view = Affine.translation(-left, 0) @ panel.from_world
+                values, shown = read_view(file, view, piece.shape[:2])
+                colour, share = _coloured(values, breaks) if breaks else (values, 1.0)
+                opacity = (shown * share * strength).astype(np.float32)
+                piece[:] = cv2.blendLinear(colour, piece, opacity, 1 - opacity)
 
     def outline(
         self, shapes: Iterable[shapely.Geometry], colour: str, width: int, halo: bool = False
@@ -142,8 +131,12 @@ class MapPicture:
                     {"x": x / _WIDTH_PX, "y": y / _WIDTH_PX, "text": text, "colour": colour}
                 )
 
+    def label_above(self, shape: shapely.Geometry, text: str, colour: str) -> None:
+        lift_px = np.sqrt(shape.area / np.pi) * self.px_per_m + 18
+        self.label(shapely.get_coordinates(shape.point_on_surface()), text, colour, lift_px)
+
     def saved(self, folder: Path, stem: str) -> dict[str, Any]:
-        """Writes the panels, and describes them for the report's template. Lengths are in widths."""
+        """Writes the panels, and describes them for a template. Lengths are in widths."""
         panels = []
         for number, panel in enumerate(self.panels):
             (folder / f"{stem}-{number}.jpg").write_bytes(encode_jpeg(panel.pixels, 88))

@@ -15,7 +15,7 @@ from pipeline.arrays import Floats, Pixels
 from pipeline.examination import Preview
 from pipeline.geometry.survey import Survey
 from pipeline.parallel import Progress, in_threads
-from pipeline.publish.geotiff import write_picture
+from pipeline.publish.geotiff import in_writing_order, write_picture
 
 _CELL_RANGE_M = (0.05, 0.1)
 _MOST_CELLS = 150_000_000
@@ -23,7 +23,6 @@ _LONGEST_SIDE = 200_000
 _STEP = 16  # the ground is projected exactly at every 16th cell, and smoothly between
 _NODES = BLOCK // _STEP + 2
 _LEAST_TRIED = 5
-_BAND = 6  # rows of blocks done together, so that their photos stay decoded
 
 
 def write_mosaic(
@@ -45,9 +44,7 @@ def write_mosaic(
         max(east - west, north - south) / _LONGEST_SIDE,
     )
     frame = Frame.around(coverage.seen, survey.grid.epsg, float(np.ceil(cell_m * 100 - 1e-6) / 100))
-    keys = sorted(
-        frame.blocks_over(coverage.seen), key=lambda key: (key[0] // _BAND, key[1], key[0])
-    )
+    keys = in_writing_order(frame.blocks_over(coverage.seen))
     tree = shapely.STRtree(coverage.footprints)
 
     def jobs() -> Iterator[tuple[Key, Floats, Floats]]:  # prepared shapes are for one thread only
@@ -64,17 +61,17 @@ def write_mosaic(
         total = np.zeros((BLOCK, BLOCK), np.float32)
         for photo, pixels, share in _sources(survey, photos, _nodes(survey, frame, key)):
             small, factor = picture(photo)
-            layer = cv2.remap(
+            layer = cv2.remap(  # type: ignore[call-overload]
                 small,
                 _spread(pixels / factor - 0.5),
                 None,
                 cv2.INTER_LINEAR,
                 borderMode=cv2.BORDER_REPLICATE,
-            )  # type: ignore[call-overload]
+            )
             weight = _spread(share)
             colour, total = cv2.blendLinear(colour, layer, total, weight), total + weight
         shown = mask & (total > 0)
-        return key, np.dstack([colour, np.full_like(mask, 255, np.uint8)]) * shown[..., None]
+        return key, cv2.copyTo(cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA), shown.view(np.uint8))
 
     def blocks() -> Iterator[tuple[Key, Pixels]]:
         for done, block in enumerate(in_threads(paint, jobs()), 1):

@@ -8,8 +8,15 @@ REPORT = "report.pdf"
 PROJECT = "mission.qgz"
 GPX = "route.gpx"
 CSV = "items.csv"
-AS_WRITTEN = ".as-written.json"
+AS_WRITTEN = ".as-written.parquet"
 
 COUNTED, DOUBTFUL, REFUSED = ITEM_LAYERS = ("items", "doubtful", "rejected")
+
+CHANGE_RASTER = "change.tif"
+CHANGE_GEOPACKAGE = "change.gpkg"
+CHANGE_SUMMARY = "change.json"
+CHANGE_REPORT = "change.pdf"
+CHANGE_PROJECT = "change.qgz"
+CHANGE_BACKDROP = "change-backdrop.tif"
 
 OVERVIEW = "overview.gpkg"  # beside the missions' folders

@@ -1,10 +1,8 @@
 """Writes a run's files, but for the mosaic, the report and the summary."""
 
-from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
-from pipeline.files import write_json
+from pipeline.detect.classes import CLASSES
 from pipeline.findings import Findings
 from pipeline.publish import names, palette
 from pipeline.publish.for_crews import write_csv, write_gpx
@@ -12,7 +10,13 @@ from pipeline.publish.geopackage import write_geopackage
 from pipeline.publish.geotiff import write_values
 from pipeline.publish.layers import layers_of
 from pipeline.publish.qgis_project import Layer, write_project
-from pipeline.publish.qgis_styles import as_text, picture_style, ramp_style, vector_styles
+from pipeline.publish.qgis_styles import (
+    picture_style,
+    ramp_style,
+    vector_styles,
+    write_style_beside,
+)
+from pipeline.review.as_written import write_as_written
 from pipeline.review.gathering import time_edits
 
 _SHOWN = ("items", "hotspots", "route", "zones", "coverage")
@@ -35,14 +39,14 @@ def write_outputs(run: Path, found: Findings) -> None:
     tags = {"unit": "items per m²", "bandwidth_m": found.density.bandwidth_m, "surveyed_at": when}
     write_values(run / names.HEATMAP, found.density.raster, "litter density", tags)
     heat = ramp_style(palette.DENSITY)
-    (run / names.HEATMAP).with_suffix(".qml").write_text(as_text(heat), encoding="utf-8")
+    write_style_beside(run / names.HEATMAP, heat)
 
     layers = layers_of(found)
-    classes = list(dict.fromkeys([*found.detection.classes, *found.items.table["class"]]))
+    classes = list(dict.fromkeys([*found.detection.classes, *found.items.table["class"], *CLASSES]))
     styles = vector_styles(classes, found.settings.imagery, layers["zones"].geometry_type)
     write_geopackage(run / names.GEOPACKAGE, layers, styles)
     time_edits(run / names.GEOPACKAGE)
-    write_json(run / names.AS_WRITTEN, _as_written(found), indent=None)
+    write_as_written(run, found.items, survey.photos)
 
     shown = [
         Layer(n, names.GEOPACKAGE, styles[n], layers[n].geometry_type, n in _SHOWN)
@@ -55,37 +59,3 @@ def write_outputs(run: Path, found: Findings) -> None:
     )
     write_gpx(run / names.GPX, found.name, found.route, survey.grid)
     write_csv(run / names.CSV, found.items.counted, when)
-
-
-def _as_written(found: Findings) -> dict[str, Any]:
-    seen, photos, boxes = found.items.sightings, found.survey.photos, defaultdict(list)
-    columns = (
-        found.items.item_ids,
-        seen.photo,
-        seen.corners.round(2),
-        seen.names,
-        seen.scores.round(3),
-    )
-    for item_id, photo, corners, name, score in zip(
-        *(column.tolist() for column in columns), strict=True
-    ):
-        boxes[item_id].append(
-            {
-                "digest": photos[photo].digest,
-                "photo": photos[photo].name,
-                "corners": corners,
-                "name": name,
-                "score": score,
-            }
-        )
-    rows = found.items.table[["item_id", "layer", "verdict", "class"]].to_numpy().tolist()
-    return {
-        "items": {
-            item_id: {
-                "layer": layer,
-                "fields": {"verdict": verdict, "class": kind},
-                "boxes": boxes[item_id],
-            }
-            for item_id, layer, verdict, kind in rows
-        }
-    }

@@ -2,10 +2,6 @@
 
 import json
 import logging
-import sqlite3
-import tempfile
-from collections.abc import Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +17,7 @@ from pipeline.errors import LittermapError
 from pipeline.files import write_json
 from pipeline.geometry.vectors import only_polygons
 from pipeline.publish import names
-from pipeline.publish.geopackage import Features, read_layer, write_geopackage
+from pipeline.publish.geopackage import Features, read_layer, update_geopackage
 from pipeline.publish.mission_folder import missions_in
 from pipeline.publish.qgis_styles import overview_styles
 
@@ -68,7 +64,7 @@ def update_overview(out: Path) -> Path | None:
                 flights[mission] = _read_flight(mission, run)
             except LittermapError as error:
                 log.warning("%s is left out of the overview. %s", mission, error)
-        _write_in_place(path, _current(list(flights.values())))
+        update_geopackage(path, _current(list(flights.values())), overview_styles())
         write_json(note, {mission: made_from[mission] for mission in flights})
     return path
 
@@ -118,22 +114,3 @@ def _joined(layer: str, tables: list[geopandas.GeoDataFrame]) -> Features:
     table = table.reindex(columns=[*types, *counts, "geometry"])
     table[counts] = table[counts].fillna(0).astype(int)
     return Features(table.astype(types).reset_index(drop=True), "MultiPolygon")
-
-
-def _write_in_place(path: Path, layers: Mapping[str, Features]) -> None:
-    """In one transaction: to replace a file that QGIS has open fails, or pairs it with an old
-    journal."""
-
-    def stop_if_busy(status: int, remaining: int, total: int) -> None:
-        if status == sqlite3.SQLITE_BUSY:
-            raise LittermapError(f"Another program is writing to {path}. Close it there.")
-
-    with tempfile.TemporaryDirectory() as scratch:
-        write_geopackage(fresh := Path(scratch, path.name), layers, overview_styles())
-        try:
-            with closing(sqlite3.connect(fresh)) as new, closing(sqlite3.connect(path)) as old:
-                new.backup(old, progress=stop_if_busy)
-        except sqlite3.DatabaseError as error:
-            raise LittermapError(
-                f"Cannot update {path}: {error}. Delete it, and it is made again."
-            ) from None

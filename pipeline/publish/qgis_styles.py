@@ -1,6 +1,8 @@
 """QGIS layer styles, as the XML that a .qml file, a GeoPackage and a project all hold."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from lxml import etree
@@ -12,11 +14,15 @@ from pipeline.review.verdicts import CONFIRMED, REJECTED, UNREVIEWED, VERDICTS
 
 Element: TypeAlias = Any
 QGIS_VERSION = "3.22.0"
-_CROP_SOURCE = "'data:image/jpeg;base64,' || to_base64(\"crop\")"
+_CROP_SOURCE = "'data:image/jpeg;base64,' || to_base64(crop)"
+_PHOTO = (
+    """<script>document.write('<img height="160" src="' + """
+    f"""expression.evaluate("{_CROP_SOURCE}") + '">');</script>"""
+)
 _CLASS_AS_TEXT = "replace(\"class\", array('&', '<'), array('&amp;', '&lt;'))"
 _MAP_TIP = (
     f'<img src="[% {_CROP_SOURCE} %]" width="160"/><br/>'
-    f'[% {_CLASS_AS_TEXT} %], [% "size_m" %] m, [% "views" %] views'
+    f'[% {_CLASS_AS_TEXT} %], [% "size_m" %] m, views: [% "views" %]'
 )
 
 
@@ -28,9 +34,14 @@ def _style(*parts: Element, **attributes: str) -> Element:
     return E.qgis(*parts, version=QGIS_VERSION, **attributes)
 
 
+def _in_xml(value: object) -> str:
+    return re.sub("[\x00-\x1f\ufffe\uffff]", " ", str(value))
+
+
 def _options(values: Mapping[str, object]) -> Element:
     entries = (
-        E.Option(name=name, value=str(value), type="QString") for name, value in values.items()
+        E.Option(name=_in_xml(name), value=_in_xml(value), type="QString")
+        for name, value in values.items()
     )
     return E.Option(*entries, type="Map")
 
@@ -119,8 +130,7 @@ def _items(colour: str, shape: str, classes: Sequence[str], with_crops: bool) ->
     fields = ("item_id", "verdict", "class", "score", "views", "size_m", "error_m", "reason")
     form = [E.attributeEditorField(name=field, showLabel="1") for field in fields]
     if with_crops:
-        html = f"<script>document.write('<img width=\"200\" src=\"' + expression.evaluate({_CROP_SOURCE.replace(chr(34), '')!r}) + '\">');</script>"
-        form.insert(0, E.attributeEditorHtmlElement(html, name="Photo", showLabel="0"))
+        form.insert(0, E.attributeEditorHtmlElement(_PHOTO, name="Photo", showLabel="0"))
     return _style(
         renderer,
         E.fieldConfiguration(
@@ -136,21 +146,16 @@ def _items(colour: str, shape: str, classes: Sequence[str], with_crops: bool) ->
     )
 
 
-def vector_styles(
-    classes: Sequence[str] = (), with_crops: bool = False, zones: str = "Polygon"
-) -> dict[str, Element]:
+def vector_styles(classes: Sequence[str], with_crops: bool, zones: str) -> dict[str, Element]:
     """By layer name."""
-    route = _symbol("line", line_color=_colour(palette.ROUTE), line_width=0.6, line_style="dash")
+    route = _symbol("line", line_color="255,255,255,200", line_width=1.0)
+    route.extend(_symbol("line", line_color=_colour(palette.ROUTE), line_width=0.55))
     street = _symbol("line", line_color=_colour(palette.ZONE), line_width=0.5)
-    statuses = {
-        status: _outline(colour, 0.8, name=status) for status, colour in palette.STATUS.items()
-    }
     return {
         "items": _items(palette.ITEM, "circle", classes, with_crops),
         "doubtful": _items(palette.DOUBTFUL, "triangle", classes, with_crops),
         "rejected": _items(palette.ITEM, "circle", classes, with_crops),
         "hotspots": _labelled(_single(_outline(palette.HOTSPOT, 0.7)), "rank", palette.HOTSPOT),
-        "changes": _style(_by_value("status", statuses)),
         "route": _style(_single(route)),
         "stops": _labelled(_single(_dot(palette.ROUTE, "diamond", 2.6)), "stop", palette.ROUTE),
         "zones": _labelled(
@@ -158,17 +163,28 @@ def vector_styles(
             "name",
             palette.ZONE,
         ),
-        "coverage": _style(_single(_outline(palette.INK, 0.3, "dash"))),
+        "coverage": _style(_ground()),
         "photos": _style(_single(_dot(palette.FAINT, "square", 1.6))),
         "sightings": _style(_single(_dot(palette.FAINT, size=0.8))),
     }
 
 
+def change_styles() -> dict[str, Element]:
+    statuses = {name: _outline(colour, 0.8, name=name) for name, colour in palette.STATUS.items()}
+    return {
+        "changes": _labelled(_by_value("status", statuses), "status", palette.INK),
+        "compared": _style(_ground()),
+    }
+
+
+def _ground() -> Element:
+    return _single(_outline(palette.INK, 0.3, "dash"))
+
+
 def overview_styles() -> dict[str, Element]:
-    ground = _single(_outline(palette.INK, 0.3, "dash"))
     return {
         "hotspots": _labelled(_single(_outline(palette.HOTSPOT, 0.7)), "items", palette.HOTSPOT),
-        "coverage": _labelled(ground, "mission", palette.INK),
+        "coverage": _labelled(_ground(), "mission", palette.INK),
     }
 
 
@@ -191,6 +207,11 @@ def ramp_style(breaks: Sequence[Break]) -> Element:
         shader, type="singlebandpseudocolor", band="1", opacity="1", **limits
     )
     return _style(E.pipe(renderer, E.rasterresampler(zoomedInResampler="bilinear")))
+
+
+def write_style_beside(raster: Path, style: Element) -> None:
+    """QGIS applies it when the raster is dragged in alone."""
+    raster.with_suffix(".qml").write_text(as_text(style), encoding="utf-8")
 
 
 def picture_style() -> Element:

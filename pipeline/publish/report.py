@@ -12,8 +12,7 @@ import shapely
 
 from pipeline import __version__
 from pipeline.analysis.hotspots import containing
-from pipeline.analysis.route import REACH_M
-from pipeline.arrays import Floats
+from pipeline.analysis.route import MOST_STOPS, REACH_M
 from pipeline.detect.classes import CLASSES
 from pipeline.findings import Findings
 from pipeline.publish import names, palette
@@ -24,13 +23,17 @@ from pipeline.publish.typeset import (
     day_in_words,
     desk,
     length_in_words,
+    more_in_words,
+    place_in_words,
     shortened,
     typeset,
 )
+from pipeline.review.verdicts import CONFIRMED
 
 _CARDS = 20
 _LISTED_HOTSPOTS = 50
-_LISTED_STOPS = 15
+_LISTED_STOPS = 20
+_NUMBERED_STOPS = 50
 _LISTED_ZONES = 40
 _LISTED_REASONS = 8
 _CROPS_ON_A_CARD = 5
@@ -43,8 +46,8 @@ def write_report(run: Path, found: Findings, summary: Mapping[str, Any]) -> None
             "name": found.name,
             "when": day_in_words(summary["surveyed_at"]),
             "figures": [
-                (f"{summary['items']:,}", "items of litter"),
-                (f"{summary['hotspots']:,}", "hotspots"),
+                (f"{summary['items']:,}", f"item{'s' * (summary['items'] != 1)} of litter"),
+                (f"{summary['hotspots']:,}", f"hotspot{'s' * (summary['hotspots'] != 1)}"),
                 (area_in_words(summary["area_m2"]), "of ground seen"),
                 (f"{1e4 * summary['items'] / summary['area_m2']:,.0f}", "items a hectare"),
             ],
@@ -53,7 +56,7 @@ def write_report(run: Path, found: Findings, summary: Mapping[str, Any]) -> None
             "ramp": [asdict(one) for one in palette.DENSITY],
             "hotspot_colour": palette.HOTSPOT,
             "hotspots": _hotspots(found, folder),
-            "more_hotspots": _more(
+            "more_hotspots": more_in_words(
                 len(found.hotspots) - _LISTED_HOTSPOTS, "hotspot", names.GEOPACKAGE
             ),
             "route": _route(run, found, folder) if found.route.stops else None,
@@ -64,25 +67,16 @@ def write_report(run: Path, found: Findings, summary: Mapping[str, Any]) -> None
         typeset(folder, "survey.typ", data, run / names.REPORT)
 
 
-def _more(count: int, noun: str, file: str) -> str | None:
-    return f"And {plural(count, f'more {noun}')}, in {file}." if count > 0 else None
-
-
 def _class_in_words(name: str) -> str:
     return name.replace("_", " ") if name in CLASSES else shortened(name)
 
 
 def _tally(classes: pandas.Series, most: int = 7) -> str:
     counts = Counter(classes).most_common()
-    parts = [f"{_class_in_words(name)} {count:,}" for name, count in counts[:most]]
+    parts = [f"{_class_in_words(name)}\u00a0{count:,}" for name, count in counts[:most]]
     return ", ".join(
         parts + [f"others {sum(count for _, count in counts[most:]):,}"] * (len(counts) > most)
     )
-
-
-def _place(found: Findings, xy: Floats) -> str:
-    longitude, latitude = found.survey.grid.to_lon_lat(np.reshape(xy, (1, 2)))[0]
-    return f"{latitude:.6f}, {longitude:.6f}"
 
 
 def _found_in_words(found: Findings, summary: Mapping[str, Any]) -> str:
@@ -93,9 +87,8 @@ def _found_in_words(found: Findings, summary: Mapping[str, Any]) -> str:
     ]
     level = f"{10 * found.settings.hotspot_per_m2:g} items per 10 m²"
     if summary["hotspots"]:
-        words.append(
-            f"The hotspots, where there are over {level}, hold {found.hotspots['items'].sum() / summary['items']:.0%} of it."
-        )
+        share = found.hotspots["items"].sum() / summary["items"]
+        words.append(f"Hotspots, where there are over {level}, hold {share:.0%} of it.")
     elif summary["items"]:
         words.append(f"Nowhere are there over {level}, so there is no hotspot.")
     if summary["smallest_visible_m"]:
@@ -113,15 +106,12 @@ def _backdrop(run: Path, found: Findings, picture: MapPicture, strength: float) 
 
 
 def _main_map(run: Path, found: Findings) -> MapPicture:
-    picture = _backdrop(run, found, MapPicture(found.coverage.seen, 0.7), 0.9)
+    picture = _backdrop(run, found, MapPicture(found.coverage.seen, 0.76), 0.9)
     picture.raster(run / names.HEATMAP, palette.DENSITY)
     picture.outline(found.hotspots.geometry, palette.HOTSPOT, 2, halo=len(found.hotspots) < 100)
     picture.dots(found.items.counted_xy)
     for rank, shape in zip(found.hotspots["rank"][:_CARDS], found.hotspots.geometry, strict=False):
-        lift_px = np.sqrt(shape.area / np.pi) * picture.px_per_m + 18
-        picture.label(
-            shapely.get_coordinates(shape.point_on_surface()), str(rank), palette.HOTSPOT, lift_px
-        )
+        picture.label_above(shape, str(rank), palette.HOTSPOT)
     return picture
 
 
@@ -144,7 +134,9 @@ def _hotspots(found: Findings, folder: Path) -> list[dict[str, Any]]:
                 "peak": f"{hotspot['peak_per_m2']:.2f}",
                 "mostly": _class_in_words(members["class"].mode().iloc[0]),
                 "classes": _tally(members["class"]),
-                "place": _place(found, members[["easting", "northing"]].mean().to_numpy()),
+                "place": place_in_words(
+                    found.survey.grid, members[["easting", "northing"]].mean().to_numpy()
+                ),
                 "card": index < _CARDS,
                 "crops": crops,
             }
@@ -153,40 +145,41 @@ def _hotspots(found: Findings, folder: Path) -> list[dict[str, Any]]:
 
 
 def _route(run: Path, found: Findings, folder: Path) -> dict[str, Any]:
-    route, seen = found.route, found.coverage.seen
-    # A depot across town would shrink the site to a speck.
-    near = route.xy[
-        shapely.distance(seen.envelope, shapely.points(route.xy)) < np.sqrt(seen.envelope.area)
-    ]
-    picture = _backdrop(run, found, MapPicture(seen, 0.55, near), 0.55)
-    picture.outline(
-        [shapely.LineString(route.xy[[0, *range(len(route.xy))]])],
-        palette.ROUTE,
-        3 if len(route.xy) < 100 else 1,
-        halo=len(route.xy) < 100,
+    route = found.route
+    words = (
+        f"A walk of {length_in_words(route.length_m)} with {plural(len(route.stops), 'stop')} "
+        f"reaches {route.share:.0%} of the items, if the crew clears each hotspot and "
+        f"{REACH_M:g} m round each other stop. Legs are straight lines, not paths. "
+        f"{names.GPX} opens on a phone."
     )
-    picture.dots(found.items.counted_xy)
-    for index in range(0, len(route.stops), len(route.stops) // 50 + 1):
-        picture.label(route.xy[index], str(index + 1), palette.ROUTE)
-    legs = np.r_[0, np.hypot(*np.diff(route.xy, axis=0).T)]
+    if route.share < found.settings.route_share:
+        words += f" It is cut short at the limit of {MOST_STOPS:,} stops."
     return {
-        "words": f"{plural(len(route.stops), 'stop')} over {length_in_words(route.length_m)} reach "
-        f"{route.share:.0%} of the items, if the crew clears each hotspot and {REACH_M:g} m round each other stop. "
-        f"Legs are straight lines, not paths. {names.GPX} opens on a phone.",
-        "map": picture.saved(folder, "route"),
+        "words": words,
+        "map": _route_map(run, found).saved(folder, "route"),
         "colour": palette.ROUTE,
         "stops": [
-            (
-                str(i + 1),
-                stop.kind,
-                str(stop.items),
-                length_in_words(legs[i]) if i else "",
-                _place(found, route.xy[i]),
+            (str(number), stop.kind, f"{stop.items:,}", place_in_words(found.survey.grid, xy))
+            for number, (stop, xy) in enumerate(
+                zip(route.stops[:_LISTED_STOPS], route.xy, strict=False), 1
             )
-            for i, stop in enumerate(route.stops[:_LISTED_STOPS])
         ],
-        "more": _more(len(route.stops) - _LISTED_STOPS, "stop", names.GPX),
+        "more": more_in_words(len(route.stops) - _LISTED_STOPS, "stop", names.GPX),
     }
+
+
+def _route_map(run: Path, found: Findings) -> MapPicture:
+    xy, seen = found.route.xy, found.coverage.seen
+    # A depot across town would shrink the site to a speck.
+    near = xy[shapely.distance(seen.envelope, shapely.points(xy)) < np.sqrt(seen.area)]
+    picture = _backdrop(run, found, MapPicture(seen, 0.5, near), 0.5)
+    picture.dots(found.items.counted_xy)
+    few = len(xy) < 100
+    picture.outline([shapely.LineString([xy[0], *xy])], palette.ROUTE, 3 if few else 2, halo=few)
+    step = 1 if len(xy) <= _NUMBERED_STOPS else len(xy) // 12
+    for index in (len(xy) - 1, *range(0, len(xy), step)):
+        picture.label(xy[index], str(index + 1), palette.ROUTE)
+    return picture
 
 
 def _zones(zones: pandas.DataFrame) -> dict[str, Any]:
@@ -212,45 +205,38 @@ def _zones(zones: pandas.DataFrame) -> dict[str, Any]:
     ]
     return {
         "zones": rows,
-        "more_zones": _more(len(zones) - _LISTED_ZONES, "zone", names.GEOPACKAGE),
+        "more_zones": more_in_words(len(zones) - _LISTED_ZONES, "zone", names.GEOPACKAGE),
     }
 
 
 def _quality(found: Findings, summary: Mapping[str, Any]) -> list[tuple[str, str]]:
-    smallest, error = summary["smallest_visible_m"], summary["error_m"]
-    verdicts = found.items.table["verdict"].value_counts()
-    source = (
-        f"{summary['model']}, scores from {summary['threshold']:g}"
-        if summary["model"]
-        else "none: the boxes were given"
-    )
-    return [
-        (
-            "Area seen",
-            f"{summary['area_m2']:,.0f} m². Ground under trees, roofs or cars is in this figure, but hidden.",
-        ),
-        (
-            "Photos",
-            f"{summary['photos_used']:,} used, {summary['photos_aligned']:,} of them aligned with their neighbours; {len(summary['photos_skipped']):,} skipped",
-        ),
-        ("Ground resolution", f"{100 * summary['gsd_m']:.1f} cm a pixel"),
-        (
-            "Smallest visible item",
-            f"{100 * smallest:.0f} cm" if smallest else "not known for given boxes",
-        ),
-        (
-            "Position error",
-            f"{error:.1f} m for a typical item (95%); {summary['absolute_error_m']:.1f} m with the drone's own GPS offset"
-            if error is not None
-            else "no items to measure",
-        ),
-        (
-            "Review",
-            f"{verdicts.get('confirmed', 0):,} confirmed, {summary['rejected']:,} rejected; {summary['doubtful']:,} doubtful and not counted",
-        ),
-        ("Density", f"Gaussian kernel of {summary['bandwidth_m']:g} m, on {summary['crs']}"),
-        ("Model", f"{source} ({summary['model_hash'][:12]}); littermap {__version__}"),
-    ]
+    smallest_m, error_m = summary["smallest_visible_m"], summary["error_m"]
+    confirmed = (found.items.table["verdict"] == CONFIRMED).sum()
+    cameras = Counter(photo.camera for photo in found.survey.photos).most_common(3)
+    source = "none: the boxes were given"
+    if summary["model"]:
+        source = f"{shortened(summary['model'])}, scores from {summary['threshold']:g}"
+    position = "no items to measure"
+    if error_m is not None:
+        position = (
+            f"{error_m:.1f} m for a typical item (95%); "
+            f"{summary['absolute_error_m']:.1f} m with the drone's own GPS offset"
+        )
+    facts = {
+        "Area seen": f"{summary['area_m2']:,.0f} m². Ground under trees, roofs or cars is in "
+        "this figure, but hidden.",
+        "Photos": f"{summary['photos_used']:,} used, {summary['photos_aligned']:,} of them "
+        f"aligned with their neighbours; {len(summary['photos_skipped']):,} skipped",
+        "Camera": ", ".join(shortened(camera) for camera, _ in cameras),
+        "Ground resolution": f"{100 * summary['gsd_m']:.1f} cm a pixel",
+        "Smallest visible item": f"{100 * smallest_m:.0f} cm" if smallest_m else "not known",
+        "Position error": position,
+        "Review": f"{confirmed:,} confirmed, {summary['rejected']:,} rejected; "
+        f"{summary['doubtful']:,} doubtful and not counted",
+        "Density": f"Gaussian kernel of {summary['bandwidth_m']:g} m, on {summary['crs']}",
+        "Model": f"{source} ({summary['model_hash'][:12]}); littermap {__version__}",
+    }
+    return list(facts.items())
 
 
 def _skipped(skipped: list[dict[str, str]]) -> list[tuple[str, str, str]]:

@@ -69,10 +69,8 @@ def in_words(summary: Mapping[str, Any]) -> list[str]:
         f"{summary['area_m2']:,.0f} m², from {plural(summary['photos_used'], 'photo')}"
         + (f": {kinds}" if kinds else "")
     ]
-    if summary["smallest_visible_m"]:
-        lines.append(
-            f"Litter under {100 * summary['smallest_visible_m']:.0f} cm cannot show at this resolution"
-        )
+    if smallest_m := summary["smallest_visible_m"]:
+        lines.append(f"Litter under {100 * smallest_m:.0f} cm cannot show at this resolution")
     if summary["doubtful"]:
         lines.append(
             f"{plural(summary['doubtful'], 'doubtful thing')} not counted: see the doubtful layer"

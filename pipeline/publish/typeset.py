@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import noto_cjk_sans_otc
+import numpy as np
 import typst
+
+from pipeline.arrays import Floats
+from pipeline.geometry.utm import Grid
+from pipeline.publish.summary import plural
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _FONTS = Path(noto_cjk_sans_otc.__file__).parent
@@ -45,6 +50,15 @@ def area_in_words(area_m2: float) -> str:
 
 def length_in_words(length_m: float) -> str:
     return f"{length_m / 1000:,.1f} km" if length_m >= 1000 else f"{length_m:.0f} m"
+
+
+def place_in_words(grid: Grid, xy: Floats) -> str:
+    longitude, latitude = grid.to_lon_lat(np.reshape(xy, (1, 2)))[0]
+    return f"{latitude:.6f}, {longitude:.6f}"
+
+
+def more_in_words(count: int, noun: str, file: str) -> str | None:
+    return f"And {plural(count, f'more {noun}')}, in {file}." if count > 0 else None
 
 
 def shortened(text: str) -> str:

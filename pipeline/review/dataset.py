@@ -1,7 +1,6 @@
 """Reviewed items as a COCO dataset that `littermap train` fine-tunes on."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,24 +13,29 @@ from pipeline.errors import LittermapError
 from pipeline.files import write_json
 from pipeline.ingest.decode import decode, encode_jpeg
 from pipeline.ingest.flight import read_flight
-from pipeline.publish import names
 from pipeline.publish.mission_folder import MissionFolder
-from pipeline.review.gathering import AsWritten
+from pipeline.review.as_written import CORNERS, read_as_written
 from pipeline.review.verdicts import REJECTED, UNREVIEWED
-from pipeline.validation import read_json
 
 log = logging.getLogger(__name__)
+_LABELS = "annotations.json"
+_MARK = ".littermap-export"
 _TILE_PX = 320
 _UNJUDGED_GREY = 114
 
 
 def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, int]:
-    """A tile round each reviewed box; rejected ones teach what is not litter. Counts tiles and boxes."""
+    """A tile round each reviewed box; rejected ones teach what is not litter.
+
+    Returns how many tiles and how many boxes it wrote.
+    """
+    if (out / _LABELS).exists() and not (out / _MARK).exists():
+        raise LittermapError(f"{out} holds another dataset. Give another --out.")
     images: list[dict[str, Any]] = []
     boxes: list[tuple[int, str, list[float]]] = []
-    for mission in missions:
+    for number, mission in enumerate(dict.fromkeys(missions), 1):
         for stem, jpeg, size, labels in _tiles(mission):
-            name = f"images/{mission.name}/{stem}.jpg"
+            name = f"images/{number}-{mission.name}/{stem}.jpg"
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             (out / name).write_bytes(jpeg)
             images.append(
@@ -40,7 +44,8 @@ def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, 
             boxes += [(len(images), kind, span) for kind, span in labels]
     if not images:
         raise LittermapError(
-            f"{missions[0].path} has no reviewed item. Set some verdicts in QGIS first."
+            f"{missions[0].path} has no reviewed item whose photo is still there. "
+            "Set some verdicts in QGIS first."
         )
     kinds = sorted({kind for _, kind, _ in boxes})
     annotations = [
@@ -55,7 +60,8 @@ def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, 
         "annotations": annotations,
         "categories": categories,
     }
-    write_json(out / "annotations.json", coco)
+    (out / _MARK).touch()
+    write_json(out / _LABELS, coco)
     return len(images), len(boxes)
 
 
@@ -64,10 +70,9 @@ def _tiles(
 ) -> Iterator[tuple[str, bytes, tuple[int, int], list[tuple[str, list[float]]]]]:
     with mission.locked():
         by_photo = mission.review().by_photo()
-    unjudged = defaultdict(list)
-    for item in read_json(AsWritten, mission.latest / names.AS_WRITTEN).items.values():
-        for box in item.boxes:
-            unjudged[box.digest].append(box.corners)
+    if not by_photo:
+        return
+    detected = read_as_written(mission.latest)
     source = mission.record().source
     photos = read_flight(source, mission.settings(), mission.cache.digests, mission.cache).photos
     if missing := len(by_photo.keys() - {photo.digest for photo in photos}):
@@ -82,7 +87,7 @@ def _tiles(
             continue
         pixels, corners = np.array(decode(photo.path)), np.array([box.corners for box in judged])
         # What nobody judged may be litter, and must not be taught as ground.
-        for other in np.reshape(unjudged[photo.digest], (-1, 4)):
+        for other in detected.loc[detected["digest"] == photo.digest, CORNERS].to_numpy():
             if not overlaps(other, corners).any():
                 x0, y0, x1, y1 = other.clip(0).round().astype(int)
                 pixels[y0:y1, x0:x1] = _UNJUDGED_GREY

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from pipeline.cache import file_stamp
 from pipeline.errors import LittermapError
 from pipeline.publish import names
+from pipeline.review.as_written import box_of, read_as_written
 from pipeline.review.verdicts import (
     FIELDS,
     REJECTED,
@@ -23,27 +22,15 @@ from pipeline.review.verdicts import (
     Gathered,
     Review,
 )
-from pipeline.validation import read_json
 
 log = logging.getLogger(__name__)
 _TIMES = "littermap_edit_times"
 
 
-class WrittenItem(BaseModel):
-    layer: str
-    fields: dict[str, str]
-    boxes: list[Box]
-
-
-class AsWritten(BaseModel):
-    """A run's items before anyone edited them."""
-
-    items: dict[int, WrittenItem]
-
-
 def time_edits(geopackage: Path) -> None:
     """Makes the file itself note when each edit is made, whatever program makes it."""
     with closing(sqlite3.connect(geopackage)) as database, database:
+        database.execute("BEGIN")
         database.execute(
             f"CREATE TABLE {_TIMES} (item_id, field, at, PRIMARY KEY (item_id, field))"
         )
@@ -88,19 +75,26 @@ def _new_edits(run: Path, last: Gathered) -> Iterator[tuple[Box, str, Edit]]:
     file = run / names.GEOPACKAGE
     layers, times = _read(file)
     saved_at = max(stamp[1] for stamp in map(file_stamp, _with_journal(file)) if stamp) / 1e9
-    for item_id, item in read_json(AsWritten, run / names.AS_WRITTEN).items.items():
-        if item.layer not in layers:
+    written, made = read_as_written(run), {}
+    items = written.drop_duplicates("item_id")[["item_id", "layer", *FIELDS]]
+    for item_id, layer, *values in items.to_numpy().tolist():
+        if layer not in layers:
             continue
+        fields = dict(zip(FIELDS, values, strict=True))
         moved = (rows[item_id] for rows in layers.values() if item_id in rows)
         # To delete an item is to reject it.
-        now = layers[item.layer].get(item_id) or next(moved, item.fields | {"verdict": REJECTED})
+        now = layers[layer].get(item_id) or next(moved, fields | {"verdict": REJECTED})
         for field in FIELDS:
             key, value = f"{item_id}/{field}", _cleaned(file, item_id, field, now[field])
-            before = last.edits.get(key, Edit(value=item.fields[field], at=0))
-            at = times.get((item_id, field), 0)
-            if value and (value != before.value or at > before.at):
-                last.edits[key] = Edit(value=value, at=at if at > before.at else saved_at)
-                yield from ((box, field, last.edits[key]) for box in item.boxes)
+            before, at = last.edits.get(key), times.get((item_id, field), 0)
+            was, was_at = (before.value, before.at) if before else (fields[field].strip(), 0)
+            if value and (value != was or at > was_at):
+                edit = Edit(value=value, at=at if at > was_at else saved_at)
+                last.edits[key] = made[item_id, field] = edit
+    for row in written[written["item_id"].isin([item for item, _ in made])].to_dict("records"):
+        for field in FIELDS:
+            if edit_made := made.get((row["item_id"], field)):
+                yield box_of(row), field, edit_made
 
 
 def _cleaned(file: Path, item_id: int, field: str, value: object) -> str:
@@ -109,7 +103,8 @@ def _cleaned(file: Path, item_id: int, field: str, value: object) -> str:
         return text
     if (verdict := text.lower() or UNREVIEWED) not in VERDICTS:
         raise LittermapError(
-            f"{file}: item {item_id} has the verdict {text!r}. Set it to one of {', '.join(VERDICTS)}."
+            f"{file}: item {item_id} has the verdict {text!r}. "
+            f"Set it to one of {', '.join(VERDICTS)}."
         )
     return verdict
 

@@ -34,7 +34,7 @@
         text(fill: soft, h.place),
         text(size: 8.5pt, h.classes),
       ),
-      stack(dir: ltr, spacing: 1mm, ..h.crops.map(file => image(file, width: 17mm, height: 17mm, fit: "cover"))),
+      stack(dir: ltr, spacing: 1mm, ..h.crops.map(file => image(file, width: 16mm, height: 16mm, fit: "cover"))),
     ))
   }
   #let rest = data.hotspots.filter(h => not h.card)
@@ -48,8 +48,14 @@
     #data.route.words
     #map(data.route.map, key(line(length: 7mm, stroke: 1.2pt + rgb(data.route.colour)), [Route, with its stops in order]), key(dot, [Item]))
   ]
-  #listing((auto, 1fr, auto, auto, auto), (right, left, right, right, left), ("Stop", "What", "Items", "From the last", "Latitude, longitude"), data.route.stops)
-  #if data.route.more != none { note(data.route.more) }
+  #block(breakable: false, {
+    set text(size: 8pt)
+    let halves = data.route.stops.chunks(calc.max(4, calc.ceil(data.route.stops.len() / 2)))
+    grid(columns: (1fr, 1fr), gutter: 6mm, ..halves.map(stops => listing(
+      (auto, 1fr, auto, auto), (right, left, right, left), ("Stop", "What", "Items", "Latitude, longitude"), stops,
+    )))
+    if data.route.more != none { note(data.route.more) }
+  })
 ]
 
 #if data.zones.len() > 0 [

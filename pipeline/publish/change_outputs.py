@@ -1,0 +1,78 @@
+"""Writes a comparison's files, but for its report."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import geopandas
+
+from pipeline.analysis.change import STATUSES
+from pipeline.comparison import Comparison
+from pipeline.files import replacing, write_json
+from pipeline.publish import names, palette
+from pipeline.publish.geopackage import Features, update_geopackage
+from pipeline.publish.geotiff import write_values
+from pipeline.publish.published import Published
+from pipeline.publish.qgis_project import Layer, write_project
+from pipeline.publish.qgis_styles import (
+    change_styles,
+    picture_style,
+    ramp_style,
+    write_style_beside,
+)
+from pipeline.publish.summary import FORMAT_VERSION
+
+
+def write_change(folder: Path, comparison: Comparison) -> None:
+    change, rules, summary = comparison.change, comparison.rules, summarise_change(comparison)
+    tags = {"unit": "items per m²", "bandwidth_m": rules.bandwidth_m}
+    tags |= {side: summary[side]["surveyed_at"] for side in ("before", "after")}
+    with replacing(folder / names.CHANGE_RASTER) as unfinished:
+        write_values(unfinished, change.difference, "litter density, after less before", tags)
+    write_style_beside(folder / names.CHANGE_RASTER, ramp := ramp_style(palette.CHANGE))
+
+    ground = geopandas.GeoDataFrame(
+        {"area_m2": [summary["area_m2"]]}, geometry=[change.shared], crs=rules.epsg
+    )
+    tables, styles = {"changes": change.hotspots, "compared": ground}, change_styles()
+    layers = {name: Features(table, "MultiPolygon") for name, table in tables.items()}
+    update_geopackage(folder / names.CHANGE_GEOPACKAGE, layers, styles)
+
+    shown = [Layer(name, names.CHANGE_GEOPACKAGE, styles[name], "MultiPolygon") for name in layers]
+    shown.append(Layer("difference", names.CHANGE_RASTER, ramp))
+    (folder / names.CHANGE_BACKDROP).unlink(missing_ok=True)
+    if mosaic := comparison.after.mosaic:  # a copy, since its run may be pruned
+        shutil.copyfile(mosaic, folder / names.CHANGE_BACKDROP)
+        shown.append(Layer("mosaic", names.CHANGE_BACKDROP, picture_style()))
+    write_project(
+        folder / names.CHANGE_PROJECT, title(comparison), rules.epsg, change.shared.bounds, shown
+    )
+    write_json(folder / names.CHANGE_SUMMARY, summary)
+
+
+def title(comparison: Comparison) -> str:
+    both = (run.summary.name for run in (comparison.before, comparison.after))
+    return " to ".join(dict.fromkeys(both))
+
+
+def summarise_change(comparison: Comparison) -> dict[str, Any]:
+    change, registration = comparison.change, comparison.registration
+
+    def side(run: Published, items: int) -> dict[str, Any]:
+        named = run.summary.model_dump(mode="json", include={"name", "surveyed_at"})
+        return named | {"run": run.folder.name, "items": items}
+
+    return {
+        "format_version": FORMAT_VERSION,
+        "before": side(comparison.before, change.items_before),
+        "after": side(comparison.after, change.items_after),
+        "area_m2": round(change.shared.area, 1),
+        "hotspots": {one: int((change.hotspots["status"] == one).sum()) for one in STATUSES},
+        "registration": {
+            "by": "mosaics" if len(registration.spots) else "gps",
+            "matches": len(registration.spots),
+            "shift_m": [round(metres, 2) for metres in registration.shift_m],
+            "error_m": round(registration.error_m, 2),
+        },
+        "cautions": list(change.cautions),
+    }
