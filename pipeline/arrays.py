@@ -32,3 +32,8 @@ def rank_within(groups: Ints, values: Floats) -> Ints:
     ranks = np.empty(len(order), int)
     ranks[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
     return ranks
+
+
+def group_means(groups: Ints, values: Floats) -> Floats:
+    """Groups are numbered from 0 without gaps."""
+    return np.asarray((group_sums(groups, values).T / np.bincount(groups)).T)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Bools, Floats
 from pipeline.errors import LittermapError
-from pipeline.geometry.camera import LEAST_DEPRESSION_DEG, Camera
+from pipeline.geometry.camera import COARSEST_GSD_M, LEAST_DEPRESSION_DEG, Camera
 from pipeline.geometry.survey import Survey
 from pipeline.geometry.vectors import only_polygons, read_polygons
 from pipeline.settings import Settings
 
-COARSEST_GSD_M = 0.08  # beyond this not even a sack shows
 _NODES = 13
 
 
@@ -43,9 +42,9 @@ def find_coverage(survey: Survey, settings: Settings) -> Coverage:
     seen = shapely.union_all(shapes)
     if seen.is_empty:
         raise LittermapError(
-            f"These photos show the ground at {100 * survey.gsd_m.min():.0f} cm a pixel at best, and "
-            f"beyond {100 * COARSEST_GSD_M:.0f} cm not even a sack shows. Fly lower, or give the "
-            "full-size photos."
+            f"These photos show the ground at {100 * survey.gsd_m.min():.0f} cm a pixel at best, "
+            f"and beyond {100 * COARSEST_GSD_M:.0f} cm not even a sack shows. Fly lower, or give "
+            "the full-size photos."
         )
     wanted, unwanted = (
         read_polygons(path, survey.grid.epsg) if path else None

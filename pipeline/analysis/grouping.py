@@ -8,6 +8,8 @@ from scipy.spatial import KDTree
 
 from pipeline.arrays import Bools, Floats, Ints
 
+GATE = 16.0  # squared standard deviations beyond which two groups are not one
+
 # For pairs of groups: how unlikely it is that they are one, or infinity where that is ruled out.
 Cost = Callable[[Ints, Ints], Floats]
 # For a grouping: where each group lies, and its cost.
@@ -18,10 +20,24 @@ def renumbered(groups: Ints) -> Ints:
     return np.unique(groups, return_inverse=True)[1]
 
 
+def holdings(groups: Ints, keys: Ints) -> csr_array:
+    """A row for each group, and a column for each key."""
+    return csr_array((np.ones(len(keys), bool), (groups, keys)))
+
+
+def share_a_column(first: csr_array, second: csr_array) -> Bools:
+    return np.asarray(first.multiply(second).sum(1)) > 0
+
+
+def kept_where(good: Bools, joined: Ints, before: Ints) -> Ints:
+    """Keeps the joins of the good groups, and undoes the others."""
+    return renumbered(np.where(good[joined], joined, before + len(good)))
+
+
 def agglomerate(
     groups: Ints, keys: Ints, describe: Describe, among: Bools | None = None, neighbours: int = 8
 ) -> Ints:
-    """Each row's new group. Groups that share a key stay apart, and so do those not `among` the rest.
+    """Each row's new group. Groups that share a key stay apart, as do those not `among` the rest.
 
     In each round, every two groups that are each other's best choice are joined.
     """
@@ -33,8 +49,8 @@ def agglomerate(
         first, second = np.divmod(
             np.unique(np.minimum(*ends) * len(places) + np.maximum(*ends)), len(places)
         )
-        holds = csr_array((np.ones(len(keys), bool), (groups, keys)))
-        free = np.asarray(holds[first].multiply(holds[second]).sum(1)) == 0
+        holds = holdings(groups, keys)
+        free = ~share_a_column(holds[first], holds[second])
         first, second = first[free], second[free]
         costs = cost(first, second)
         order = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]

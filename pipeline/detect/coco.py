@@ -1,10 +1,10 @@
 """The parts of a COCO file that we read: boxes from `detect`, from other tools, or for training."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-Identifier = int | str
+Identifier = Annotated[int | str, Field(union_mode="left_to_right")]  # so that "1" is 1
 
 
 class _Record(BaseModel):

@@ -1,5 +1,6 @@
 """Ready boxes, from `--detections`, matched to a flight's photos."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,8 +49,9 @@ def read_ready_boxes(file: Path, flight: Flight, least_score: float) -> dict[str
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    """From the file's name outwards, as Windows would compare them."""
-    return PurePosixPath(name.replace("\\", "/").casefold()).parts[::-1] or ("",)
+    """From the file's name outwards, whatever the system's slashes, case and form of accents."""
+    plain = unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
+    return PurePosixPath(plain).parts[::-1] or ("",)
 
 
 def _meant(file: Path, image: CocoImage, namesakes: Sequence[str]) -> str | None:

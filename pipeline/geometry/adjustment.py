@@ -1,7 +1,7 @@
 """Bundle adjustment, by COLMAP's cost functions on the Ceres solver, with the tags as priors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyceres
@@ -9,6 +9,7 @@ import pycolmap
 from pycolmap import cost_functions
 
 from pipeline.arrays import Floats, rank_within, rows_by_group
+from pipeline.geometry.anchoring import YAW_SIGMA_RAD, Prior
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX
 from pipeline.geometry.lens import Lens
@@ -16,16 +17,7 @@ from pipeline.geometry.ties import Ties
 
 _FOCAL_SIGMA = 0.02
 _RADIAL_SIGMA = 0.1
-_YAW_SIGMA_RAD = 0.5
 _UNBOUND = 1e12
-
-
-@dataclass(frozen=True)
-class Prior:
-    camera: Camera
-    sigma_m: float
-    vertical_sigma_m: float
-    tilt_sigma_deg: float
 
 
 def adjust(
@@ -122,7 +114,7 @@ def _hold_pose(problem: pyceres.Problem, pose: Floats, prior: Prior, origin: Flo
     problem.add_residual_block(position, pyceres.CauchyLoss(3.0), [pose])
     tilt, turn = np.radians(prior.tilt_sigma_deg), prior.camera.world_from_camera
     spread = np.eye(6) * _UNBOUND
-    spread[:3, :3] = turn.T @ np.diag(np.square([tilt, tilt, _YAW_SIGMA_RAD])) @ turn
+    spread[:3, :3] = turn.T @ np.diag(np.square([tilt, tilt, YAW_SIGMA_RAD])) @ turn
     attitude = cost_functions.AbsolutePosePriorCost(spread, _colmap_pose(prior.camera, origin))
     problem.add_residual_block(attitude, pyceres.CauchyLoss(2.0), [pose])
 

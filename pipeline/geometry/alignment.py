@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pipeline.arrays import Floats, Ints, rows_by_group
+from pipeline.geometry.anchoring import Prior, anchored
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX, Features
 from pipeline.geometry.ground import bare_earth
@@ -15,13 +16,17 @@ from pipeline.geometry.layout import lay_out
 from pipeline.geometry.matching import LEAST_MATCHES, Link, link, neighbours
 from pipeline.geometry.tagged import Tagged
 from pipeline.geometry.ties import Ties, follow
+from pipeline.geometry.tilt import with_likely_tilt
 from pipeline.ingest.photo import Photo
 from pipeline.ingest.vetting import LEAST_HEIGHT_M
 from pipeline.parallel import Progress, in_threads, no_progress
 
-_PIXEL = 1 / WORKING_SIDE_PX
+_ROUGH_TOLERANCE, _FINE_TOLERANCE = 6 / WORKING_SIDE_PX, 3 / WORKING_SIDE_PX
+_MOST_ROUGH_PASSES = 3
+_SETTLED_SHARE = 0.95
 _LEAST_SPREAD_RAD = np.radians(4)
 _GROUND_CELLS_PER_PHOTO = 28
+_DEEPEST_M = 50
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ def align(
     features: Callable[[int], Features],
     progress: Progress = no_progress,
 ) -> Alignment:
+    tagged = with_likely_tilt(photos, tagged, features)
     links = _match(tagged, lru_cache(256)(features), progress)
     ties = Ties(np.empty(0, int), np.empty(0, int), np.empty((0, 2)), np.empty(0, bool))
     cameras, drops = list(tagged.cameras), tagged.drops_m
@@ -86,7 +92,7 @@ def _match(tagged: Tagged, features: Callable[[int], Features], progress: Progre
     ranges = np.nan_to_num(drops) / np.maximum(-axes[:, 2], 0.3)
     widths = np.array([np.hypot(c.lens.width, c.lens.height) / c.lens.fx for c in cameras])
     # Generous, since the ground may lie well below the take-off.
-    reaches = np.where(ranges > 0, 0.6 * ranges * widths, 1000)
+    reaches = np.where(ranges > 0, 0.6 * (ranges + _DEEPEST_M) * widths, 1000)
     pairs = neighbours(centres + axes[:, :2] * ranges[:, None], reaches)
 
     def compare(pair: tuple[int, int]) -> Link | None:
@@ -103,7 +109,7 @@ def _match(tagged: Tagged, features: Callable[[int], Features], progress: Progre
 def _solve(
     photos: Sequence[Photo], tagged: Tagged, cameras: list[Camera], ties: Ties, drops: Floats
 ) -> tuple[list[Camera], Ties]:
-    from pipeline.geometry.adjustment import Prior, adjust  # COLMAP takes 0.4 s to import
+    from pipeline.geometry.adjustment import adjust  # COLMAP takes 0.4 s to import
 
     priors = [
         Prior(
@@ -121,18 +127,24 @@ def _solve(
         cameras[index] = replace(cameras[index], centre=cameras[index].centre + rise)
         raised = replace(priors[index].camera, centre=priors[index].camera.centre + rise)
         priors[index] = replace(priors[index], camera=raised)
-    for rough, tolerance in ((True, 6 * _PIXEL), (False, 3 * _PIXEL)):
-        chosen = ties.where(ties.essential)
-        if not len(chosen.point):
-            return cameras, chosen
-        points = (
-            chosen.on_level_ground(cameras, drops)
-            if rough
-            else chosen.triangulate(cameras, drops)[0]
-        )
-        cameras = adjust(cameras, priors, chosen, points, rough)
-        ties = _fitting(ties, cameras, drops, tolerance)
-    return cameras, ties
+    essential = ties.where(ties.essential)
+    if not len(essential.point):
+        return cameras, essential
+    points = essential.on_level_ground(cameras, drops)
+    for _ in range(_MOST_ROUGH_PASSES):  # one is enough, unless the tags were far off
+        cameras = adjust(cameras, priors, essential, points, rough=True)
+        fitting = _fitting(ties, cameras, drops, _ROUGH_TOLERANCE)
+        cameras = anchored(cameras, priors, fitting.blocks(len(cameras)))
+        essential = essential.where(np.isfinite(essential.directions(cameras)).all(1))
+        if len(fitting.point) > _SETTLED_SHARE * len(ties.point) or not len(essential.point):
+            break
+        points = essential.triangulate(cameras, drops)[0]
+    essential = fitting.where(fitting.essential)
+    if not len(essential.point):
+        return cameras, essential
+    points = essential.triangulate(cameras, drops)[0]
+    cameras = adjust(cameras, priors, essential, points, rough=False)
+    return cameras, _fitting(ties, cameras, drops, _FINE_TOLERANCE)
 
 
 def _rises_to_common_ground(

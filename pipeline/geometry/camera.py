@@ -11,6 +11,7 @@ from pipeline.geometry.lens import Lens
 # Rays nearer the horizon than this land so far off, and so vaguely, that they are dropped.
 LEAST_DEPRESSION_DEG = 10.0
 _LEAST_DESCENT = np.sin(np.radians(LEAST_DEPRESSION_DEG))
+COARSEST_GSD_M = 0.08  # beyond this not even a sack shows
 
 
 def reaches_ground(directions: Floats) -> Bools:

@@ -1,16 +1,16 @@
 """The `--camera` file. As in OpenCV, the centre of its first pixel is (0, 0)."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from pipeline.geometry.lens import Lens
 from pipeline.validation import read_json
 
 
 class CameraFile(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
 
     width: int = Field(gt=0)
     height: int = Field(gt=0)
@@ -20,8 +20,18 @@ class CameraFile(BaseModel):
     cy: float
     distortion: tuple[float, ...] = ()
 
+    @field_validator("distortion", mode="before")
+    @classmethod
+    def _without_opencvs_nesting(cls, value: Any) -> Any:
+        nested = isinstance(value, list) and all(isinstance(row, list) for row in value)
+        return [term for row in value for term in row] if nested else value
+
     @model_validator(mode="after")
-    def _is_in_pixels(self) -> Self:
+    def _is_understood(self) -> Self:
+        # Other notes do no harm, but distortion under another name would be lost without a word.
+        if self.model_extra and "distortion" not in self.model_fields_set:
+            unknown = next(iter(self.model_extra))
+            raise ValueError(f"'{unknown}' is not known: use 'distortion', with [] for none")
         if len(self.distortion) not in (0, 4, 5, 8, 12, 14):
             raise ValueError("distortion needs 4, 5, 8, 12 or 14 values: k1, k2, p1, p2, k3 and on")
         if min(self.fx, self.fy) < 0.1 * max(self.width, self.height):

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Ints
 from pipeline.geometry.matching import Link
 
 _ROUNDS = 8
 _LINK_SIGMA = 0.02  # in heights
+_LOOSEST_LINK_SIGMA = 0.1
 _WORST_LINK = 0.2
 _USUAL_HEIGHT_M = 40.0
 
@@ -47,16 +49,38 @@ def lay_out(
     vagueness = np.where(np.isfinite(drops_m) & (has_yaw > 0), 0.5, 10)
     prior_sigmas = np.r_[np.maximum(sigmas_m, 0.3), vagueness * guesses]
     heights, prior_weights, link_weights = guesses, np.ones(2 * count), np.ones(len(ends))
+    link_sigma = _LINK_SIGMA
+    graph = sparse.coo_array((np.ones(len(ends)), ends.T), (count, count))
+    blocks = connected_components(graph, directed=False)[1]
     for _ in range(_ROUNDS):
         scale = heights[ends].mean(1)
-        pulls = sparse.diags_array(link_weights / (_LINK_SIGMA * scale) ** 2)
+        pulls = sparse.diags_array(link_weights / (link_sigma * scale) ** 2)
         holds = prior_weights / prior_sigmas**2
         normal = shared.conj().T @ pulls @ shared + sparse.diags_array(holds)
-        solution = spsolve(normal.tocsc(), holds * priors)
+        solution = _at_full_size(spsolve(normal.tocsc(), holds * priors), priors, holds, blocks)
         heights = np.maximum(np.abs(solution[count:]), 0.25 * guesses)
         misfits = np.repeat(np.abs(shared @ solution).reshape(-1, 2).max(1), 2) / scale
-        link_weights = 1 / (1 + (misfits / (3 * _LINK_SIGMA)) ** 2)
-        prior_weights = 1 / (1 + (np.abs(solution - priors) / prior_sigmas / 2) ** 2)
+        # Wrong tilts make all the links disagree, which is no reason to doubt all the tags.
+        link_sigma = np.clip(np.quantile(misfits, 0.75), _LINK_SIGMA, _LOOSEST_LINK_SIGMA)
+        link_weights = 1 / (1 + (misfits / (3 * link_sigma)) ** 2)
+        misses = np.abs(solution - priors) / prior_sigmas
+        prior_weights = 1 / (1 + (misses / max(2, 3 * np.median(misses[:count]))) ** 2)
     places, spreads = solution[:count] + origin, solution[count:]
-    kept = [one for one, misfit in zip(links, misfits[::2], strict=True) if misfit < _WORST_LINK]
+    worst = max(_WORST_LINK, 4 * link_sigma)
+    kept = [one for one, misfit in zip(links, misfits[::2], strict=True) if misfit < worst]
     return Layout(np.c_[places.real, places.imag], np.angle(spreads), np.abs(spreads), kept)
+
+
+def _at_full_size(solution: Floats, priors: Floats, holds: Floats, blocks: Ints) -> Floats:
+    """Links that disagree are best met by shrinking a block. This scales it back to its tags."""
+    count, both = len(blocks), np.tile(blocks, 2)
+
+    def about_middle(values: Floats) -> Floats:
+        pulls = (holds * values)[:count]
+        middles = np.bincount(blocks, pulls.real) + 1j * np.bincount(blocks, pulls.imag)
+        return values - np.r_[(middles / np.bincount(blocks, holds[:count]))[blocks], 0 * blocks]
+
+    ours, tags = about_middle(solution), about_middle(priors)
+    along = np.bincount(both, holds * (ours.conj() * tags).real)
+    zooms = np.maximum(along / np.bincount(both, holds * np.abs(ours) ** 2), 1)
+    return np.asarray(solution + (zooms[both] - 1) * ours)

@@ -29,7 +29,7 @@ class Link:
 
 
 def neighbours(middles: Floats, reaches: Floats) -> list[tuple[int, int]]:
-    """The nearest few, the next in time, and the nearest in each direction, to tie strips together."""
+    """The nearest few, the next in time, and the nearest in each direction, which ties strips."""
     count = len(middles)
     distances, nearest = KDTree(middles).query(middles, k=range(1, min(_CANDIDATES, count) + 1))
     pairs = {(index, index + 1) for index in range(count - 1)}
@@ -48,9 +48,9 @@ def neighbours(middles: Floats, reaches: Floats) -> list[tuple[int, int]]:
 def link(
     pair: tuple[int, int], cameras: tuple[Camera, Camera], features: tuple[Features, Features]
 ) -> Link | None:
-    spots = _alike(features[0].descriptors, features[1].descriptors)
+    spots = alike(features[0].descriptors, features[1].descriptors)
     first, second = (
-        (camera.pixel_to_plane(found.xy[spots[:, side]], 1) - camera.centre)[:, :2]
+        on_the_plane(camera, found.xy[spots[:, side]])
         for side, (camera, found) in enumerate(zip(cameras, features, strict=True))
     )
     usable = np.isfinite(first + second).all(1)
@@ -76,7 +76,12 @@ def link(
     return Link(*pair, spots[kept], np.array([a.mean() + steps, b.mean() + turn * steps]))
 
 
-def _alike(first: Ints, second: Ints) -> Ints:
+def on_the_plane(camera: Camera, pixels: Floats) -> Floats:
+    """East and north of the camera, on level ground one metre below it."""
+    return np.asarray(camera.pixel_to_plane(pixels, 1) - camera.centre)[:, :2]
+
+
+def alike(first: Ints, second: Ints) -> Ints:
     """Pairs in which each is the other's best, and clearly better than the next."""
     if min(len(first), len(second)) < 2:
         return np.empty((0, 2), np.int32)

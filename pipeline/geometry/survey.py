@@ -80,7 +80,7 @@ class Survey:
         return KDTree(self.tied_ground[:, :2])
 
     def ground_sigma_m(self, points: Floats) -> Floats:
-        """How well the ground's height is known: poorly where it is rough or far from tie points."""
+        """How well the ground's height is known: poorly if it is rough or far from tie points."""
         if len(self.tied_ground) < 4:
             return np.full(len(points), 3.0)
         distances, nearest = self._tied.query(points[:, :2], k=4)
@@ -118,7 +118,7 @@ def lay_on_map(flight: Flight, tagged: Tagged, alignment: Alignment, dem: Path |
 
 
 def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Floats) -> Floats:
-    """A block is fitted to its photos' GPS, so its shift, turn, scale and tilt average their errors."""
+    """A block is fitted to its photos' GPS: its shift, turn, scale and tilt average the errors."""
     sigmas = np.array(list(map(tag_error_m, flight.photos, tagged.cameras, drops_m)))
     misses = alignment.centres - [camera.centre for camera in tagged.cameras]
     for _, rows in rows_by_group(alignment.blocks):
@@ -129,6 +129,9 @@ def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Flo
             misses[rows, :2],
             alignment.centres[rows, :2] - alignment.centres[rows, :2].mean(0),
         )
+        # The solver all but ignores a fix that jumped, so it must not widen the error either.
+        lengths = np.maximum(np.hypot(*miss.T), 1e-9)
+        miss = miss * np.minimum(1, 3 * np.median(lengths) / lengths)[:, None]
         stated = np.median([pose.sigma_m for pose in poses])
         variance = (np.sum(miss**2) + 4 * stated**2) / (2 * len(rows))
         # GPS error wanders slowly, so neighbouring photos are not independent.

@@ -71,7 +71,7 @@ def _levels(
 def tag_error_m(photo: Photo, camera: Camera, drop_m: float) -> float:
     """One sigma, along each axis, of a point that is placed by this photo's tags alone."""
     attitude, lens = photo.pose.attitude, camera.lens
-    descent = max(-camera.world_from_camera[2, 2], 0.25)
+    descent = np.clip(-camera.world_from_camera[2, 2], 0.25, 1)
     off_nadir = np.hypot(
         0.3 * np.hypot(lens.width, lens.height) / lens.fx, np.sqrt(descent**-2 - 1)
     )

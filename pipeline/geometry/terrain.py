@@ -26,10 +26,8 @@ _PLAUSIBLE_M = (-500, 9000)  # outside this a value is a hole that was not decla
 def ground_without_dem(cameras: Sequence[Camera], drops_m: Floats, tied: Floats) -> Floats:
     """The tie points and, far from those, level ground at each photo's tagged height."""
     beneath = np.array([camera.centre for camera in cameras]) - np.outer(drops_m, (0, 0, 1))
-    known = np.isfinite(drops_m)
-    if len(tied):
-        known &= KDTree(tied[:, :2]).query(beneath[:, :2])[0] > 2 * drops_m
-    return np.vstack([tied, beneath[known]])
+    beneath, drops_m = beneath[np.isfinite(drops_m)], drops_m[np.isfinite(drops_m)]
+    return np.vstack([tied, beneath[KDTree(tied[:, :2]).query(beneath[:, :2])[0] > 2 * drops_m]])
 
 
 def ground_with_dem(
@@ -84,7 +82,7 @@ def _sample(path: Path, epsg: int, xy: Floats) -> Floats:
             crs = CRS.from_user_input(dem.crs)
             x, y = Transformer.from_crs(epsg, crs.to_2d(), always_xy=True).transform(*xy.T)
             with np.errstate(invalid="ignore"):
-                cells = np.column_stack(~dem.transform * (x, y))
+                cells = np.column_stack(~dem.transform @ (x, y))
             heights = np.full(len(xy), np.nan)
             inside = np.flatnonzero(((cells >= 0) & (cells <= (dem.width, dem.height))).all(1))
             blocks = (cells[inside] // _READ_PX).astype(int) @ (1, dem.width)

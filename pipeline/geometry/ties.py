@@ -41,7 +41,7 @@ class Ties:
         return np.asarray(group_sums(self.point, landings) / np.bincount(self.point)[:, None])
 
     def triangulate(self, cameras: Sequence[Camera], drops_m: Floats) -> tuple[Floats, Floats]:
-        """Each point, and how widely its rays spread, in radians. Parallel rays stop at `drops_m`."""
+        """Each point, and its rays' spread in radians. Parallel rays stop at `drops_m`."""
         rays, centres = self.directions(cameras), np.array([camera.centre for camera in cameras])
         origin = centres.mean(0)
         starts = centres[self.photo] - origin

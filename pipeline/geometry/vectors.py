@@ -34,7 +34,7 @@ def _on_grid(path: Path, layer: geopandas.GeoDataFrame, epsg: int) -> geopandas.
     if layer.crs is None or (layer.crs.is_geographic and abs(layer.total_bounds).max() > 360):
         raise LittermapError(f"{path} has no coordinate system, or a wrong one. Assign it in QGIS.")
     shapes = layer.geometry.make_valid(method="structure", keep_collapsed=False)
-    shapes = shapes.segmentize(shapes.length.clip(lower=1e-9) / _BENDS)
+    shapes = shapes.segmentize(shapely.length(shapes.to_numpy()).clip(1e-9) / _BENDS)
     return layer.set_geometry(shapes).to_crs(epsg)
 
 

@@ -1,10 +1,13 @@
 """The one decoder: RGB, in the pixels of the file as stored, whatever its orientation tag says."""
 
+import io
 from pathlib import Path
 
 import cv2
 import numpy as np
 import simplejpeg
+from PIL import ExifTags
+from PIL.TiffImagePlugin import TiffImageFile
 
 from pipeline.arrays import Pixels
 from pipeline.errors import UnusablePhoto
@@ -21,7 +24,16 @@ def decode(path: Path) -> Pixels:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if pixels is None:
         raise UnusablePhoto(_DAMAGED)
-    return pixels
+    return _turned_back(pixels, data) if data.startswith((b"II", b"MM")) else pixels
+
+
+def _turned_back(pixels: Pixels, tiff: bytes) -> Pixels:
+    """OpenCV applies a TIFF's orientation tag even when told not to."""
+    orientation = TiffImageFile(io.BytesIO(tiff)).tag_v2.get(ExifTags.Base.Orientation)
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    flipped = {2: (1,), 3: (0, 1), 4: (0,), 6: (0,), 7: (0, 1), 8: (1,)}.get(orientation or 1, ())
+    return np.ascontiguousarray(np.flip(pixels, flipped))
 
 
 def _decode_jpeg(data: bytes) -> Pixels:

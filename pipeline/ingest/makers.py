@@ -89,7 +89,8 @@ def _attitude(tags: Tags) -> Attitude:
         yaw = tags.number(maker.yaw) if maker.yaw else yaw
         if not (yaw or pitch or roll):
             break  # some gimbals write zeros whichever way they look
-        if yaw is None or (yaw == 0 and heading is not None and 30 < heading % 360 < 330):
+        unset = yaw == 0 and abs(roll or 0) < 90  # a roll of 180 makes up for a yaw turned by 180
+        if yaw is None or (unset and heading is not None and 30 < heading % 360 < 330):
             yaw = heading
         if maker.of_airframe:
             return Attitude(yaw, pitch, roll or 0, -90, AIRFRAME_SIGMA_DEG)

@@ -103,7 +103,8 @@ def _calibrated(
 ) -> Lens | None:
     width, height = _original_size(tags)
     off_centre = max(abs(centre_px[0] / width - 0.5), abs(centre_px[1] / height - 0.5))
-    if off_centre > 0.2 or max(map(abs, terms)) > 100:
+    square = abs(focal_px[0] - focal_px[1]) < 0.1 * focal_px[0]
+    if off_centre > 0.2 or max(map(abs, terms)) > 100 or not square:
         return None
     lens = Lens(width, height, *focal_px, *centre_px, tuple(terms), calibrated=True)
     return lens.for_frame(tags.width, tags.height)

@@ -17,7 +17,8 @@ from PIL import Image
 from pipeline import limits
 from pipeline.errors import UnusablePhoto
 
-logging.getLogger("exifread").setLevel(logging.CRITICAL)  # we give the reason ourselves
+for _parser in ("exifread", "PIL.TiffImagePlugin"):
+    logging.getLogger(_parser).setLevel(logging.CRITICAL)  # we give the reason ourselves
 warnings.filterwarnings("ignore", module="PIL")
 Image.MAX_IMAGE_PIXELS = None  # our own limit is checked below
 

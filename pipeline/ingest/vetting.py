@@ -1,6 +1,6 @@
 """Sets aside the photos that do not belong in a survey, which shows only beside the others."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -10,12 +10,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pipeline.errors import LittermapError
-from pipeline.ingest.photo import Flight, Photo, clock_seconds
+from pipeline.ingest.photo import Flight, Photo, Skipped, clock_seconds
 
 LEAST_HEIGHT_M = 1.5
 _LEAST_DEPRESSION_DEG = 15.0
 _SITE_GAP_M = 5000
 _EARTH_RADIUS_M = 6_371_000
+_REASONS_SHOWN = 5
+_NAMES_SHOWN = 3
 
 
 def vetted(flight: Flight, source: Path) -> Flight:
@@ -34,13 +36,20 @@ def require_photos(flight: Flight, source: Path) -> Flight:
         return flight
     if not flight.skipped:
         raise LittermapError(f"{source} holds no photo or video. Check the path.")
-    example = {one.reason: one.photo for one in reversed(flight.skipped)}
-    reasons = Counter(one.reason for one in flight.skipped).most_common(5)
-    lines = [
-        f"  {example[reason]}{f' and {count - 1} more' if count > 1 else ''}: {reason}"
-        for reason, count in reasons
-    ]
+    lines = skipped_in_words(flight.skipped)[:_REASONS_SHOWN]
     raise LittermapError("\n".join([f"No photo in {source} can be used:", *lines]))
+
+
+def skipped_in_words(skipped: Sequence[Skipped]) -> list[str]:
+    """A line for each reason, the commonest first."""
+    names = defaultdict(list)
+    for one in skipped:
+        names[one.reason].append(one.photo)
+    lines = []
+    for reason, photos in sorted(names.items(), key=lambda pair: -len(pair[1])):
+        more = f" and {len(photos) - _NAMES_SHOWN} more" if len(photos) > _NAMES_SHOWN else ""
+        lines.append(f"  {', '.join(photos[:_NAMES_SHOWN])}{more}: {reason}")
+    return lines
 
 
 def _copies(photos: Sequence[Photo]) -> dict[str, str]:

@@ -1,0 +1,111 @@
+"""Joins what was found in different blocks. A photo that matched no other is a block of its own.
+
+Blocks agree only as well as their GPS does, which cannot tell neighbours in a heap apart.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from scipy.sparse import csr_array
+
+from pipeline.analysis.grouping import (
+    GATE,
+    Cost,
+    agglomerate,
+    holdings,
+    renumbered,
+    share_a_column,
+)
+from pipeline.analysis.patterns import LEAST_POINTS, matching_points
+from pipeline.analysis.rays import Rays
+from pipeline.arrays import Floats, Ints, group_means, rank_within, rows_by_group
+from pipeline.geometry.survey import Survey
+
+_COMPARED = 6  # other blocks for each block, so that cost grows linearly
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A row for each group of sightings."""
+
+    xy: Floats
+    block: Ints
+    sigma_m: Floats  # against the flight's GPS
+
+
+def joined_across_blocks(rays: Rays, groups: Ints, placed: Placed) -> Ints:
+    """The thing that each group belongs to."""
+    if not np.ptp(placed.block):
+        return np.arange(len(placed.block))
+    pairs = _by_pattern(placed, group_means(groups, rays.variances_m2()), rays.survey)
+    things = _joined(pairs, placed.block)
+    # Where two blocks know each other by pattern, what is left over in them is not the same.
+    ends, count = placed.block[np.r_[pairs, pairs[:, ::-1]]], placed.block.max() + 1
+    known = csr_array((np.ones(len(ends), bool), ends.T), (count, count))
+
+    def describe(things: Ints) -> tuple[Floats, Cost]:
+        shares = shares_of(things, placed.sigma_m)
+        places = group_means(things, placed.xy * shares[:, None])
+        variances = group_means(things, placed.sigma_m**2 * shares)
+        holds = holdings(things, placed.block)
+
+        def cost(a: Ints, b: Ints) -> Floats:
+            squares = ((places[a] - places[b]) ** 2).sum(1) / (variances[a] + variances[b])
+            squares += rays.unlikeness(things[groups], a, b)
+            allowed = (squares < GATE) & ~share_a_column(holds[a] @ known, holds[b])
+            return np.where(allowed, squares, np.inf)
+
+        return places, cost
+
+    return agglomerate(things, placed.block, describe, neighbours=48)
+
+
+def shares_of(things: Ints, sigmas_m: Floats) -> Floats:
+    """Weights, with a mean of 1 in each thing. A much vaguer block has no say in where it lies."""
+    best_m = np.full(things.max() + 1, np.inf)
+    np.minimum.at(best_m, things, sigmas_m)
+    weights = (sigmas_m < 1.5 * best_m[things]) / sigmas_m**2
+    return np.asarray(weights / group_means(things, weights)[things])
+
+
+def _by_pattern(placed: Placed, variances_m2: Floats, survey: Survey) -> Ints:
+    """Pairs of groups, those of the best placed blocks first."""
+    members = [rows for _, rows in rows_by_group(placed.block) if len(rows) >= LEAST_POINTS]
+    found = [np.empty((0, 2), int)]
+    if len(members) < 2:
+        return found[0]
+    sigmas_m = np.array([np.median(placed.sigma_m[rows]) for rows in members])
+    hulls = shapely.convex_hull([shapely.multipoints(placed.xy[rows]) for rows in members])
+    for index, rows in enumerate(members):
+        if len(photos := np.flatnonzero(survey.blocks == placed.block[rows[0]])) == 1:
+            beneath = survey.centres[photos[0], :2]  # a lone photo may be turned any way about this
+            hulls[index] = shapely.Point(beneath).buffer(
+                np.hypot(*(placed.xy[rows] - beneath).T).max()
+            )
+    outlines = shapely.buffer(hulls, 2 * sigmas_m, quad_segs=2)
+    a, b = shapely.STRtree(outlines).query(outlines, "intersects")
+    a, b = a[a != b], b[a != b]
+    promise = shapely.area(shapely.intersection(outlines[a], outlines[b])) / sigmas_m[b] ** 2
+    chosen = np.unique(np.sort(np.c_[a, b][rank_within(a, -promise) < _COMPARED]), axis=0)
+    points = placed.xy @ (1, 1j)
+    for pair in chosen[np.argsort(sigmas_m[chosen].min(1), kind="stable")]:
+        shared = shapely.intersection(*outlines[pair])
+        first, second = sorted((members[side] for side in pair), key=len)
+        if (inside := shapely.contains_xy(shared, placed.xy[first])).sum() >= LEAST_POINTS:
+            first = first[inside]
+        sigma_m = np.sqrt(np.median(variances_m2[first]) + np.median(variances_m2[second]))
+        matched = matching_points(points[first], points[second], sigma_m)
+        found.append(np.c_[first[matched[:, 0]], second[matched[:, 1]]])
+    return np.vstack(found)
+
+
+def _joined(pairs: Ints, blocks: Ints) -> Ints:
+    """Joins pair after pair, but never two groups of one block."""
+    things, members = np.arange(len(blocks)), [[row] for row in range(len(blocks))]
+    for pair in pairs:
+        a, b = things[pair]
+        if set(blocks[members[a]]).isdisjoint(blocks[members[b]]):
+            things[members[b]] = a
+            members[a] += members[b]
+    return renumbered(things)
