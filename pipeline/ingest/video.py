@@ -32,13 +32,11 @@ class Video:
     def frames(self, interval_s: float) -> Iterator[tuple[float, av.VideoFrame]]:
         """At most one in each interval. Damaged stretches are passed over."""
         with _opened(self.path) as container:
-            stream = container.streams.video[0]
-            stream.thread_type = "AUTO"
-            start_s = float((stream.start_time or 0) * (stream.time_base or 0))
-            last = -1
+            container.streams.video[0].codec_context.thread_type = "AUTO"
+            start_s, last = first_stamp_s(container), -1
             for frame in _decoded(container):
                 whole = not frame.is_corrupt and frame.width == self.width
-                if whole and frame.height == self.height and frame.pts is not None:
+                if whole and frame.height == self.height and frame.time is not None:
                     seconds = frame.time - start_s
                     if (slot := int(seconds / interval_s + 0.05)) > last:
                         last = slot
@@ -54,6 +52,11 @@ def open_video(path: Path) -> Video:
             raise UnusablePhoto(_DAMAGED)
         duration_s = container.duration / av.time_base if container.duration else None
         return Video(path, picture.width, picture.height, duration_s, _created(container))
+
+
+def first_stamp_s(container: InputContainer) -> float:
+    stream = container.streams.video[0]
+    return float((stream.start_time or 0) * (stream.time_base or 0))
 
 
 def colour(frame: av.VideoFrame) -> Pixels:

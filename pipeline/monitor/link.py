@@ -1,0 +1,92 @@
+"""Telemetry, live or replayed. Nothing here can send: the parser has nowhere to write to."""
+
+import re
+import threading
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from pymavlink import mavutil
+from pymavlink.dialects.v20 import ardupilotmega as dialect
+
+from pipeline.ingest.mavlink import Readings
+from pipeline.ingest.track import Track
+from pipeline.monitor.feed import Frame
+from pipeline.monitor.recording import Recording
+
+# Those of pymavlink's addresses that only listen. Given some others, it would run a program.
+_ADDRESS = re.compile(
+    r"(?:udp|udpin|tcp|mcast):[\w.-]+:(?P<port>\d{1,5})|(?:COM\d+|/dev/(?:tty|cu\.|serial/)[\w./:-]+)(?:,\d+)?"
+)
+SILENCE_S = 3.0  # after which the link counts as lost, and is opened again
+_RETRY_S = 0.5
+_POLL_S = 0.01
+_RECORDS_KEPT = 200
+
+
+def is_link(address: str) -> bool:
+    found = _ADDRESS.fullmatch(address)
+    return found is not None and int(found["port"] or 0) < 65_536
+
+
+@dataclass(frozen=True)
+class Replay:
+    track: Track
+    start_s: float  # of the video, by the log's clock
+
+    def at(self, frame: Frame) -> tuple[Track | None, float]:
+        """The track, and the frame's time by its clock."""
+        return self.track, self.start_s + frame.played_s
+
+
+class Link:
+    """Follows the first aircraft that gives its position."""
+
+    def __init__(self, address: str, offset_s: float, recording: Recording) -> None:
+        self.address, self._offset_s, self._recording = address, offset_s, recording
+        self._lock = threading.Lock()
+        self._readings = Readings(_RECORDS_KEPT)
+        self._aircraft: int | None = None
+        self.heard_s: float | None = None
+        self.fault = ""
+
+    def at(self, frame: Frame) -> tuple[Track | None, float]:
+        with self._lock:
+            return self._readings.track(), frame.due_s + self._offset_s
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                with closing(mavutil.mavlink_connection(self.address, retries=0)) as connection:
+                    self.fault = ""
+                    self._listen(connection, stop)
+            except OSError as error:
+                self.fault = error.strerror or str(error)
+                stop.wait(_RETRY_S)
+
+    def _listen(self, connection: Any, stop: threading.Event) -> None:
+        connection.handle_eof = connection.handle_disconnect = _hung_up  # or it prints, and spins
+        parser, last_s = dialect.MAVLink(None), time.time()
+        parser.robust_parsing = True
+        while not stop.is_set() and time.time() - last_s < SILENCE_S:
+            if not (data := connection.recv(4096)):
+                stop.wait(_POLL_S)
+                continue
+            last_s = time.time()
+            messages = [m for m in parser.parse_buffer(data) or () if m.get_type() != "BAD_DATA"]
+            self._recording.add_telemetry(last_s, [bytes(m.get_msgbuf()) for m in messages])
+            for message in messages:
+                self._hear(last_s, message)
+
+    def _hear(self, seconds: float, message: Any) -> None:
+        if self._aircraft is None and message.get_type() == "GLOBAL_POSITION_INT":
+            self._aircraft = message.get_srcSystem()
+        if message.get_srcSystem() == self._aircraft:  # a radio goes on reporting on itself
+            self.heard_s = seconds
+            with self._lock:
+                self._readings.hear(seconds, message)
+
+
+def _hung_up() -> NoReturn:
+    raise ConnectionError("the other end hung up")

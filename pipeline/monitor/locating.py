@@ -1,0 +1,74 @@
+"""Where the camera is for a frame, from telemetry alone."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.geometry.camera import Camera, central_gsd_m
+from pipeline.geometry.lens import Lens
+from pipeline.geometry.tagged import tag_error_m
+from pipeline.geometry.utm import Grid
+from pipeline.ingest.photo import Photo, Pose
+from pipeline.ingest.track import Track
+from pipeline.ingest.vetting import LEAST_HEIGHT_M
+from pipeline.ingest.video import video_lens
+
+_COURSE_M = 2.0
+
+
+@dataclass(frozen=True)
+class Fix:
+    pose: Pose
+    camera: Camera
+    drop_m: float
+    sigma_m: float  # of a point on the ground, along each axis
+
+    @property
+    def gsd_m(self) -> float:
+        return central_gsd_m(self.camera.lens, self.camera.world_from_camera, self.drop_m)
+
+    def pixel_to_ground(self, pixels: Floats) -> Floats:
+        return self.camera.pixel_to_plane(pixels, self.drop_m)
+
+
+class Locator:
+    """The ground is taken as level, at the take-off or `height_m` below the camera."""
+
+    def __init__(self, lens: Lens | None, height_m: float | None) -> None:
+        self._lens, self._height_m = lens, height_m
+        self._course_deg: float | None = None
+        self.grid: Grid | None = None
+        self.trail: list[Floats] = []
+
+    def locate(self, track: Track | None, seconds: float, size: tuple[int, int]) -> Fix | str:
+        """Or why there is no position."""
+        if track is None:
+            return "no GPS position yet"
+        if (pose := track.poses(moment := np.array([seconds]))[0]) is None:
+            return "no recent position or attitude"
+        lon_lat = np.array([[pose.longitude, pose.latitude]])
+        self.grid = self.grid or Grid.around(lon_lat)
+        self._extend_trail(xy := self.grid.from_lon_lat(lon_lat)[0])
+        if (drop_m := self._height_m or pose.height_m) is None:
+            return "the log has no height; give --height"
+        if drop_m < LEAST_HEIGHT_M:
+            return "not above the take-off; if it is flying, give --height"
+        if pose.attitude.yaw_deg is not None:
+            turn = pose.attitude.world_from_camera(self.grid.north_deg(lon_lat)[0])
+        elif self._course_deg is not None:  # it is taken to fly nose first
+            turn = replace(pose.attitude, yaw_deg=self._course_deg).world_from_camera()
+        else:
+            return "the log has no heading, and the aircraft has not yet moved"
+        lens = video_lens(*size, track.sample(moment)[1][0, 5], self._lens)
+        camera = Camera(lens, np.r_[xy, drop_m], turn)
+        photo = Photo("", Path(), "", None, "", lens, pose)
+        return Fix(pose, camera, drop_m, tag_error_m(photo, camera, drop_m))
+
+    def _extend_trail(self, xy: Floats) -> None:
+        if self.trail:
+            if np.hypot(*(step := xy - self.trail[-1])) < _COURSE_M:
+                return
+            self._course_deg = float(np.degrees(np.arctan2(*step)))
+        self.trail.append(xy)

@@ -1,0 +1,158 @@
+"""The monitor without its window: a thread each for video, telemetry and detection."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import cv2
+import numpy as np
+
+from pipeline.arrays import Floats, Pixels
+from pipeline.detect.ready import NamedBoxes
+from pipeline.errors import LittermapError, UnusablePhoto
+from pipeline.geometry.camera_file import read_lens
+from pipeline.geometry.motion import follow_picture, thumbnail
+from pipeline.ingest.footage import foreseen, start_in_log_s
+from pipeline.ingest.telemetry import log_beside, read_track
+from pipeline.ingest.video import Video, colour
+from pipeline.monitor.feed import Feed, Frame, video_file
+from pipeline.monitor.link import Link, Replay, is_link
+from pipeline.monitor.locating import Fix, Locator
+from pipeline.monitor.recording import Recording
+from pipeline.monitor.tally import Item, Tally
+from pipeline.settings import Settings
+
+Find = Callable[[Pixels, float | None], NamedBoxes]  # from a picture and its metres per pixel
+_WAIT_S = 0.1
+_RATE_OVER_S = 3.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A detected frame, and all that was known once it was done."""
+
+    frame: Frame
+    pixels: Pixels
+    boxes: NamedBoxes
+    numbers: list[int | None]  # of each box's item
+    fix: Fix | str  # or why there is none
+    items: tuple[Item, ...]
+    lon_lat: Floats  # of each item
+    trail: Floats
+    delay_s: float
+
+
+class Watch:
+    """Runs while it is entered. A replay of two files is not recorded, being a mission already."""
+
+    def __init__(
+        self, video: str, telemetry: str | None, find: Find, settings: Settings, out: Path
+    ) -> None:
+        file, live = video_file(video), bool(telemetry and is_link(telemetry))
+        lens = read_lens(settings.camera) if settings.camera else None
+        self.telemetry: Link | Replay | None = None
+        if not live:
+            self.telemetry = _replay(telemetry, file, settings.clock_offset_s)
+        self.recording = Recording(out) if live or not file else None
+        if telemetry and live and self.recording:
+            self.telemetry = Link(telemetry, settings.clock_offset_s or 0, self.recording)
+        self.feed = Feed(video, file, self.recording)
+        self.latest: Finding | None = None
+        self.failure: Exception | None = None
+        self._find, self._locator, self._tally = find, Locator(lens, settings.height_m), Tally()
+        self._done_s: deque[float] = deque(maxlen=1000)
+        self._stop = threading.Event()
+        works = [self._detect, self.feed.run]
+        works += [self.telemetry.run] if isinstance(self.telemetry, Link) else []
+        self._threads = [
+            threading.Thread(target=self._guarded, args=[work], daemon=True) for work in works
+        ]
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._stop.set()
+        if self.recording:
+            self.recording.close()
+        for thread in self._threads:
+            thread.join(6)  # a connection that is being made cannot be interrupted
+        if self.failure and not error:
+            raise self.failure
+
+    @property
+    def frames_per_s(self) -> float:
+        since_s = time.time() - _RATE_OVER_S
+        return sum(done_s > since_s for done_s in list(self._done_s)) / _RATE_OVER_S
+
+    def _guarded(self, work: Callable[[threading.Event], None]) -> None:
+        """The other threads go on, so that a fault in one costs no recording."""
+        try:
+            work(self._stop)
+        except Exception as error:
+            self.failure = error
+
+    def _detect(self, stop: threading.Event) -> None:
+        frame, gsd_m = None, None
+        before: Pixels | None = None
+        while not stop.is_set():
+            if (newer := self.feed.newer_than(frame, _WAIT_S)) is None:
+                continue
+            frame, pixels = newer, colour(newer.picture)
+            size = (pixels.shape[1], pixels.shape[0])
+            boxes = self._find(pixels, gsd_m)
+            # Only now, since the telemetry of that moment has had time to come.
+            fix = self._locate(frame, size)
+            placed = fix if isinstance(fix, Fix) else None
+            gsd_m = placed.gsd_m if placed else gsd_m
+            small = thumbnail(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+            motion = None if before is None else follow_picture(before, small)
+            numbers, before = self._tally.add(frame.due_s, size, boxes, motion, placed), small
+            items, grid = tuple(self._tally.items), self._locator.grid
+            xy = np.reshape([item.xy for item in items], (-1, 2))
+            self._done_s.append(done_s := time.time())
+            self.latest = Finding(
+                frame,
+                pixels,
+                boxes,
+                numbers,
+                fix,
+                items,
+                grid.to_lon_lat(xy) if grid else xy,
+                np.reshape(self._locator.trail, (-1, 2)),
+                max(done_s - frame.due_s, 0),
+            )
+
+    def _locate(self, frame: Frame, size: tuple[int, int]) -> Fix | str:
+        if self.telemetry is None:
+            return "no telemetry; give --telemetry"
+        return self._locator.locate(*self.telemetry.at(frame), size)
+
+
+def _replay(log: str | None, video: Video | None, offset_s: float | None) -> Replay | None:
+    if log and not Path(log).is_file():
+        raise LittermapError(
+            f"{log} is neither a log nor a link to listen on. Give a .tlog, .bin or .SRT file, "
+            "udpin:ADDRESS:PORT, tcp:ADDRESS:PORT, or a serial port like COM3,57600."
+        )
+    if not (path := Path(log) if log else video and log_beside(video.path)):
+        return None
+    track = read_track(path)
+    if video is None:
+        return Replay(track, track.start_s + (offset_s or 0))
+    try:
+        return Replay(track, start_in_log_s(video, track, foreseen(video), offset_s))
+    except UnusablePhoto:
+        raise LittermapError(
+            f"The clock of {video.path} does not show where in {path} it belongs. Give "
+            "--clock-offset; `littermap run` works it out and prints it."
+        ) from None

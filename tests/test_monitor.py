@@ -1,0 +1,250 @@
+import json
+import os
+import shutil
+import socket
+import threading
+import time
+from types import SimpleNamespace
+
+import av
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from pipeline.cache import Cache
+from pipeline.detect.ready import NamedBoxes
+from pipeline.errors import LittermapError
+from pipeline.geometry.motion import follow_picture, thumbnail
+from pipeline.ingest.flight import read_flight
+from pipeline.ingest.telemetry import read_track
+from pipeline.ingest.video import colour, grey, open_video
+from pipeline.monitor.feed import Feed
+from pipeline.monitor.link import Link
+from pipeline.monitor.locating import Fix, Locator
+from pipeline.monitor.recording import Recording
+from pipeline.monitor.status import recording_status, video_status
+from pipeline.monitor.tally import Tally
+from pipeline.monitor.watch import Watch
+from pipeline.settings import Settings
+from pipeline.simulate.cruise import Cruise
+from pipeline.simulate.filming import mavlink_packets, write_tlog
+from pipeline.simulate.patrol import Patrol
+from tests.filmed import SCENARIO, faultless_detector, small_video, true_places, write_video
+
+CRUISE = Cruise(Patrol(SCENARIO))
+LOOPBACK = "127.0.0.1"
+NOTHING = NamedBoxes(np.empty((0, 4)), np.empty(0, object), np.empty(0))
+GREY = np.full((90, 160, 3), 99, np.uint8)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    return small_video(tmp_path_factory.getbasetemp())
+
+
+@pytest.fixture(scope="module")
+def find(made):
+    return faultless_detector(made)
+
+
+@pytest.fixture
+def qt():
+    os.environ["QT_QPA_PLATFORM"] = "offscreen"
+    return pytest.importorskip("pipeline.monitor.window", exc_type=ImportError)
+
+
+def free_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind((LOOPBACK, 0))
+        return probe.getsockname()[1]
+
+
+def until(condition, step=lambda: None):
+    """The limit only ends a test that has failed."""
+    end = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < end
+        step()
+        time.sleep(0.02)
+
+
+@pytest.mark.parametrize("log", [".SRT", ".tlog"])
+def test_an_item_is_listed_once_over_all_frames_and_passes(made, find, tmp_path, log):
+    write_tlog(tmp_path / "a.tlog", CRUISE)
+    track = read_track(tmp_path / "a.tlog" if log == ".tlog" else made.video.with_suffix(log))
+    start_s, size = track.video_start_s or track.start_s + 10, (640, 360)
+    locator, tally, before, sightings = Locator(CRUISE.patrol.lens, None), Tally(), None, 0
+    rng = np.random.default_rng(0)
+    for seconds, frame in open_video(made.video).frames(0.1):
+        boxes, small = find(colour(frame), None), thumbnail(grey(frame))
+        # A fifth are missed, and each frame has a false alarm of its own.
+        corners = boxes.corners[rng.random(len(boxes.scores)) > 0.2]
+        corners = np.vstack([corners, np.tile(rng.uniform(0, size), 2) + np.array([0, 0, 9, 9])])
+        boxes = NamedBoxes(corners, np.full(len(corners), "can", object), np.ones(len(corners)))
+        fix = locator.locate(track, start_s + seconds, size)
+        motion = None if before is None else follow_picture(before, small)
+        tally.add(seconds, size, boxes, motion, fix if isinstance(fix, Fix) else None)
+        before, sightings = small, sightings + len(corners)
+    true = true_places(made)
+    assert sightings > 20 * len(true)
+    assert len(tally.items) == pytest.approx(len(true), rel=0.15)
+    assert np.median(KDTree(true).query([item.xy for item in tally.items])[0]) < 1
+
+
+def test_the_window_through_a_dropped_link_and_a_crash(made, find, qt, tmp_path, littermap):
+    port, app = free_port(), qt.application()
+    watch = Watch(str(made.video), f"udpin:{LOOPBACK}:{port}", find, Settings(), tmp_path)
+    window = qt.Window(watch)
+    window.show()
+    aircraft = socket.socket(type=socket.SOCK_DGRAM)
+    aircraft.setblocking(False)
+
+    def fly():
+        if frame := watch.feed.latest:
+            seconds = min(frame.played_s + time.time() - frame.due_s, CRUISE.duration_s)
+            aircraft.sendto(b"".join(mavlink_packets(CRUISE.logged(seconds), 0)), (LOOPBACK, port))
+        app.processEvents()
+
+    with aircraft, watch:
+        until(lambda: "Waiting for a position" in window.telemetry.text(), app.processEvents)
+        until(lambda: "m up" in window.telemetry.text() and watch.feed.latest.played_s > 2, fly)
+        until(lambda: "TELEMETRY LOST" in window.telemetry.text(), app.processEvents)
+        until(lambda: window.shown.fix == "no recent position or attitude", app.processEvents)
+        listed = window.shown.items
+        until(lambda: time.time() - watch.telemetry.heard_s > 3.2, app.processEvents)
+        assert window.shown.items == listed and "background" in window.telemetry.styleSheet()
+        until(lambda: "m up" in window.telemetry.text(), fly)
+        until(lambda: watch.feed.latest.played_s > CRUISE.duration_s - 1 or watch.feed.ended, fly)
+        crashed = shutil.copytree(watch.recording.folder, tmp_path / "crashed")
+        with pytest.raises(BlockingIOError):
+            aircraft.recv(1)  # nothing was ever sent to it
+
+    assert window.raw.x() < window.detected.x() and window.raw.y() == window.detected.y()
+    assert window.table.y() > window.raw.geometry().bottom()
+    for view in (window.raw, window.detected, window.map):
+        assert np.frombuffer(view.grab().toImage().constBits().tobytes(), np.uint8).std() > 5
+    table, true = window.table, true_places(made)
+    rows = [
+        [table.item(row, column).text() for column in (1, 3, 2)] for row in range(table.rowCount())
+    ]
+    assert len(listed) < len(rows) <= 1.3 * len(true) and "plastic_bottle" in [r[0] for r in rows]
+    places = CRUISE.patrol.grid.from_lon_lat(np.array([row[1:] for row in rows], float))
+    assert np.median(KDTree(true).query(places)[0]) < 2
+    window.close()
+
+    cache = Cache(tmp_path / "out/.cache")
+    flight = read_flight(crashed, Settings(), cache.digests, cache)
+    images = [{"id": n, "file_name": photo.name} for n, photo in enumerate(flight.photos)]
+    (boxes := tmp_path / "boxes.json").write_text(
+        json.dumps({"images": images, "annotations": [], "categories": []})
+    )
+    littermap("run", crashed, "--out", tmp_path / "out", "--detections", boxes, "--no-imagery")
+    summary = json.loads((tmp_path / "out/crashed/latest/summary.json").read_text())
+    assert summary["photos_used"] > 5 and summary["area_m2"] > 100
+
+
+def test_a_stream_that_stops_is_shown_as_lost_and_taken_up_again(tmp_path):
+    address = f"udp://{LOOPBACK}:{free_port()}"
+
+    def stream_until(condition):
+        with av.open(f"{address}?pkt_size=1316", "w", "mpegts") as container:
+            stream = container.add_stream("libx264", 30, {"tune": "zerolatency", "g": "5"})
+            stream.codec_context.width, stream.codec_context.height = 160, 90
+            until(condition, lambda: container.mux(stream.encode(av.VideoFrame.from_ndarray(GREY))))
+
+    def recorded(number):
+        path = watch.recording.folder / f"video-{number:03}.mkv"
+        return path.exists() and path.stat().st_size > 2000
+
+    with Watch(address, None, lambda *_: NOTHING, Settings(), tmp_path) as watch:
+        assert "Waiting for video" in video_status(watch).text
+        stream_until(lambda: watch.latest and recorded(1))
+        until(lambda: "VIDEO LOST" in video_status(watch).text)
+        stream_until(lambda: not video_status(watch).is_alarm and recorded(2))
+        assert watch.latest.fix == "no telemetry; give --telemetry"
+    for path in sorted(watch.recording.folder.iterdir()):
+        assert colour(next(open_video(path).frames(1))[1]).mean() == pytest.approx(99, abs=3)
+
+
+def test_a_slow_detector_gets_the_newest_frame_and_raw_video_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.monitor.feed._MOST_LATE_S", np.inf)
+    pictures = [np.full_like(GREY, 10 * number) for number in range(20)]
+    video, seen = write_video(tmp_path / "raw.avi", pictures, 40, "rawvideo"), []
+
+    def slow(pixels, gsd_m):
+        seen.append(round(pixels.mean() / 10))
+        until(lambda: watch.feed.ended)
+        return NOTHING
+
+    watch = Watch(str(video), f"udpin:{LOOPBACK}:{free_port()}", slow, Settings(), tmp_path)
+    with watch:
+        until(lambda: 19 in seen)
+    assert len(seen) <= 2
+    kept = open_video(watch.recording.folder / "video-001.mkv").frames(0.001)
+    assert [round(colour(frame).mean() / 10) for _, frame in kept][-3:] == [17, 18, 19]
+
+
+def test_a_feed_that_falls_behind_skips_to_a_key_frame_and_still_records_all(tmp_path):
+    video, packets = write_video(tmp_path / "a.mp4", [GREY] * 30, 20), []
+
+    def stall_once(source, packet, pictures, due_s):
+        time.sleep(0 if packets else 0.8)
+        packets.append((packet.is_keyframe, bool(pictures)))
+
+    recording = SimpleNamespace(add_video=stall_once, end_video=lambda: None)
+    Feed(str(video), open_video(video), recording).run(threading.Event())
+    assert len(packets) == 30 and not any(decoded for _, decoded in packets[1:20])
+
+
+def test_a_tcp_link_is_made_again_when_the_other_end_hangs_up(tmp_path):
+    with socket.create_server((LOOPBACK, 0)) as server:
+        server.settimeout(60)
+        recording, stop = Recording(tmp_path), threading.Event()
+        link = Link(f"tcp:{LOOPBACK}:{server.getsockname()[1]}", 0, recording)
+        (thread := threading.Thread(target=link.run, args=[stop], daemon=True)).start()
+        for seconds in (0, 5):
+            with server.accept()[0] as connection:
+                before_s = link.heard_s
+                connection.sendall(b"noise" + b"".join(mavlink_packets(CRUISE.logged(seconds), 0)))
+                until(lambda before_s=before_s: link.heard_s != before_s)
+                connection.shutdown(socket.SHUT_WR)
+                assert connection.recv(1) == b""
+        stop.set()
+    thread.join()
+    assert len(read_track(recording.folder / "telemetry.tlog").places) == 2
+
+
+def test_a_recording_that_fails_is_an_alarm_and_not_a_crash(made, tmp_path):
+    link = f"udpin:{LOOPBACK}:{free_port()}"
+    watch = Watch(str(made.video), link, lambda *_: NOTHING, Settings(), tmp_path)
+    watch.recording.folder.rmdir()
+    with watch:
+        until(lambda: watch.latest and watch.recording.fault)
+    assert "NOT RECORDING" in recording_status(watch).text
+
+
+@pytest.mark.parametrize("link", ["udpout:127.0.0.1:9", "udpin:127.0.0.1:99999", "14550", __file__])
+def test_only_logs_and_links_that_listen_are_accepted(made, tmp_path, link):
+    with pytest.raises(LittermapError, match=r"no log|neither a log"):
+        Watch(str(made.video), link, None, Settings(), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_replays_a_video_with_its_subtitles(made, qt, tmp_path, littermap):
+    from PySide6.QtCore import QTimer
+
+    app, timer, fixes = qt.application(), QTimer(interval=50), []
+
+    def close_once_it_shows():
+        for window in app.topLevelWidgets():
+            if window.isVisible() and (window.shown or "STOPPED" in window.video.text()):
+                fixes.append(window.shown and window.shown.fix)
+                window.close()
+
+    timer.timeout.connect(close_once_it_shows)
+    timer.start()
+    littermap("monitor", made.video, "--out", tmp_path)
+    timer.stop()
+    assert isinstance(fixes[0], Fix) or "no heading" in fixes[0]
+    assert not list(tmp_path.iterdir())
+    assert "rtsp://" in littermap("monitor", tmp_path / "none.mp4", code=1)
