@@ -112,7 +112,8 @@ def before_and_after(pixels: Pixels, camera: CameraFile) -> Pixels:
 def _varied(views: Sequence[View]) -> list[View]:
     """Each next view is the one least like those before. Repeats would only feign certainty."""
     corners = np.array([view.corners for view in views]) / max(views[0].size)
-    chosen, distances = [], np.full(len(views), np.inf)
+    chosen: list[int] = []
+    distances = np.full(len(views), np.inf)
     while len(chosen) < _MOST_VIEWS and distances.max() > _LEAST_MOVE:
         chosen.append(next_ := int(distances.argmax()))
         distances = np.minimum(distances, np.linalg.norm(corners - corners[next_], axis=2).mean(1))

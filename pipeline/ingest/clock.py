@@ -1,4 +1,4 @@
-"""Finds how a camera's clock stands to a log's, by matching how the picture and the aircraft moved."""
+"""Sets a camera's clock against a log's, by matching how the picture and the aircraft moved."""
 
 import logging
 from collections.abc import Sequence
@@ -121,7 +121,7 @@ def _whole_zones_s(track: Track, times_s: Floats) -> float | None:
 
 
 def _scores(track: Track, steps: Steps) -> tuple[Floats, Floats]:
-    """Offsets, and at each the correlation of the steps with those that the log foretells."""
+    """Offsets, and at each how well the steps agree with those that the log foretells, up to 1."""
     if len(steps.shifts) < _STEPS[0]:
         return np.empty(0), np.empty(0)
     times = track.places[:, 0]
@@ -152,10 +152,9 @@ def _scores(track: Track, steps: Steps) -> tuple[Floats, Floats]:
         told_sum[rows] += told
     some = np.maximum(count, 1)
     covariance = product - (seen_sum * told_sum).sum(1) / some
-    spread = (seen_square - (seen_sum**2).sum(1) / some) * (
-        told_square - (told_sum**2).sum(1) / some
-    )
-    scores = covariance / np.sqrt(np.maximum(spread, 1e-9)) * np.sqrt(count / max(count.max(), 1))
+    spread = seen_square + told_square - ((seen_sum**2).sum(1) + (told_sum**2).sum(1)) / some
+    # Unlike a plain correlation, this does not take the jitter of a hover for a flight writ small.
+    scores = 2 * covariance / np.maximum(spread, 1e-9) * np.sqrt(count / max(count.max(), 1))
     return ticks[0] + lags * _TICK_S - steps.starts_s[0], np.where(count >= _STEPS[0], scores, 0)
 
 
@@ -165,7 +164,7 @@ def _signs(shifts: Floats, yaws_rad: Floats) -> Floats:
 
 
 def _views(track: Track, ticks: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Whether the camera looks at the ground; where, as east + i north; how far off; and its yaw."""
+    """Whether the camera looks at the ground; where, as east + i north; how far; its yaw."""
     covered, places, turns = track.sample(ticks)
     east = wrapped_deg(places[:, 2] - places[0, 2]) * np.cos(np.radians(places[:, 1]))
     heights = np.nan_to_num(places[:, 4], nan=USUAL_HEIGHT_M)

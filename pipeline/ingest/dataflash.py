@@ -14,12 +14,21 @@ _FIRST_BYTES = b"\xa3\x95\x80"  # a record of the kind that describes the others
 _THREE_D_FIX = 3
 
 
+class _Reader(DFReader_binary):  # type: ignore[misc]
+    def recv_msg(self) -> Any:
+        """pymavlink reads a record for ever if its format gives it no length."""
+        before, record = self.offset, super().recv_msg()
+        if record is not None and self.offset <= before:
+            raise ValueError("a record has no length")
+        return record
+
+
 def read_dataflash(path: Path) -> Track:
     with path.open("rb") as file:
         if file.read(len(_FIRST_BYTES)) != _FIRST_BYTES:
             raise LittermapError(f"{path} is not an ArduPilot log. Give the log of the flight.")
     try:
-        with DFReader_binary(str(path)) as log:
+        with _Reader(str(path)) as log:
             track = _readings(log).track()
     except Exception as error:  # pymavlink raises all kinds on a damaged table of formats
         raise LittermapError(f"{path} is damaged. Download it from the aircraft again.") from error

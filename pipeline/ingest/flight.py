@@ -35,7 +35,7 @@ def read_flight(
     frames: Cache | None = None,
     progress: Progress = no_progress,
 ) -> Flight:
-    """Without a cache for `frames`, no picture is decoded and a video's frames are only foreseen."""
+    """Without a cache for `frames`, nothing is decoded and a video's frames are only foreseen."""
     files = list_files(source, ignored=settings.files().values())
     paths = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
     if len(paths) > limits.PHOTOS:

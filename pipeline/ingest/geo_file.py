@@ -104,7 +104,7 @@ def _numbers(where: str, text: str) -> list[float]:
 
 
 def _pose(where: str, numbers: list[float], to_lon_lat: Transformer) -> Pose:
-    longitude, latitude = to_lon_lat.transform(*numbers[:2])
+    longitude, latitude = to_lon_lat.transform(numbers[0], numbers[1])
     if not Place(0, latitude, longitude).is_a_fix or max(map(abs, [0, *numbers[2:]])) > 10_000:
         raise LittermapError(
             f"{where} is no place on Earth. Give longitude or easting first, then latitude or "

@@ -1,4 +1,4 @@
-"""The patrol as one smooth flight, for video: it hovers, flies each strip, and turns between them."""
+"""The patrol as one smooth flight, for video: it hovers, then flies strip after strip."""
 
 from datetime import datetime
 

@@ -34,7 +34,8 @@ def write_video(path: Path, cruise: Cruise, site: Site, progress: Progress) -> N
         container.metadata["creation_time"] = f"{cruise.started_at.isoformat()}Z"
         options = {"preset": "superfast", "crf": str(round(65 - scenario.quality / 2))}
         stream = container.add_stream("libx264", scenario.fps, options)
-        stream.width, stream.height, stream.gop_size = scenario.width, scenario.height, scenario.fps
+        codec = stream.codec_context
+        codec.width, codec.height, codec.gop_size = scenario.width, scenario.height, scenario.fps
         pictures = in_threads(lambda seconds: site.photograph(cruise.camera(seconds)), times)
         for done, pixels in enumerate(pictures, 1):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))

@@ -52,7 +52,7 @@ def strew(patrol: Patrol) -> list[Piece]:
     kinds = sorted(pictures)
     odds = np.array([_SHARES.get(name, 1) for name in kinds])
     pieces = []
-    for xy, place in zip(patrol.site_to_world(np.vstack(spots)), places, strict=True):
+    for xy, where in zip(patrol.site_to_world(np.vstack(spots)), places, strict=True):
         drawn = [(name, length_m(rng, name)) for name in rng.choice(kinds, 20, p=odds / odds.sum())]
         name, length = next(
             (one for one in drawn if one[1] >= _LEAST_PX * scenario.gsd),
@@ -61,7 +61,7 @@ def strew(patrol: Patrol) -> list[Piece]:
         pieces.append(
             Piece(
                 str(name),
-                place,
+                where,
                 xy,
                 length,
                 rng.uniform(0, 360),

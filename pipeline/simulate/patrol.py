@@ -29,7 +29,7 @@ class Shot:
 
 
 class Patrol:
-    """Back and forth over the site. Site coordinates run across and along the strips from its middle."""
+    """Back and forth over the site. Its coordinates run across and along, from its middle."""
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
@@ -74,9 +74,8 @@ class Patrol:
             centre = np.r_[self.site_to_world(station), self.height_m] + rng.normal(
                 0, 0.012 * self.height_m, 3
             )
-            angles = (scenario.heading_deg + 180 * self.returning[index], -90, 0) + rng.normal(
-                0, (2, 1, 1)
-            )
+            angles = rng.normal(0, (2, 1, 1))
+            angles += (scenario.heading_deg + 180 * self.returning[index], -90, 0)
             camera = Camera(self.lens, centre, Attitude(*angles).world_from_camera(self.north_deg))
             yaw, pitch, roll = angles + rng.normal((compass_error, 0, 0), (1.5, 0.7, 0.7))
             fix = centre[:2] + rng.normal((scenario.gps_shift_m, 0), scenario.gps_noise_m)

@@ -9,7 +9,8 @@ from pipeline.simulate.patrol import EQUIVALENT_FOCAL_MM, Shot
 
 _XMP = (
     '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
-    '<rdf:Description xmlns:drone-dji="http://www.dji.com/drone-dji/1.0/" {}/></rdf:RDF></x:xmpmeta>'
+    '<rdf:Description xmlns:drone-dji="http://www.dji.com/drone-dji/1.0/" '
+    "{}/></rdf:RDF></x:xmpmeta>"
 )
 
 

@@ -24,7 +24,7 @@ from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, read_track
 WORDS = [
     *b'- . , ; : ( ) " # 0 -0 1e99 nan inf 999999999999 90 180 --> +proj= EPSG:'.split(),
     *(b"\n", b"\r", b"\t", b" ", b"\0", b"\0\0\0\0", b"\xff\xff\xff\xff", b"\0\0\x80\x7f"),
-    *(b"\xfd", b"\xfe", b"\xa3\x95", b"\xa3\x95\x80", "²٣−\u2028".encode()),
+    *(b"\xfd", b"\xfe", b"\xa3\x95", b"\xa3\x95\x80", "²٣\u2212\u2028".encode()),
 ]
 
 
