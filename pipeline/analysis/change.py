@@ -43,7 +43,7 @@ class Visit:
         return float(np.median(self.gsd_m[KDTree(self.photos).query(xy, k=count)[1]]))
 
     def items_in(self, shape: shapely.Geometry) -> Floats:
-        return self.items[shapely.intersects_xy(shape, self.items)]
+        return np.asarray(self.items[shapely.intersects_xy(shape, self.items)])
 
 
 @dataclass(frozen=True)

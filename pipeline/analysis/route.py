@@ -2,6 +2,7 @@
 
 import heapq
 from dataclasses import dataclass
+from typing import Any, cast
 
 import geopandas
 import numpy as np
@@ -62,7 +63,7 @@ def plan_route(
         stops.append(Stop(tuple(xy[item]), kind, int(left[near].sum())))
         left[near] = False
 
-    for item in np.flatnonzero(large):
+    for item in np.flatnonzero(large).tolist():
         if left[item] and len(stops) < MOST_STOPS:
             clear(item, "large item")
     counts = KDTree(xy[left]).query_ball_point(xy[left], REACH_M, return_length=True)
@@ -85,7 +86,7 @@ def plan_route(
 
 def _walking_order(stops: Floats, start: Floats | None) -> Ints:
     """A travelling salesman who need not return, and who starts anywhere if not told."""
-    centimetres = np.zeros((len(stops) + 1,) * 2, np.int64)
+    centimetres: Ints = np.zeros((len(stops) + 1,) * 2, np.int64)
     centimetres[1:, 1:] = 100 * distance.cdist(stops, stops)
     if start is not None:
         centimetres[0, 1:] = 100 * np.hypot(*(stops - start).T)
@@ -94,8 +95,8 @@ def _walking_order(stops: Floats, start: Floats | None) -> Ints:
         clients=[pyvrp.Client(place) for place in range(1, len(centimetres))],
         depots=[pyvrp.Depot(0)],
         vehicle_types=[pyvrp.VehicleType(1)],
-        distance_matrices=[centimetres],
-        duration_matrices=[np.zeros_like(centimetres)],
+        distance_matrices=[cast(Any, centimetres)],
+        duration_matrices=[cast(Any, np.zeros_like(centimetres))],
     )
     # From a random order the solver needs far longer than from a walk round the spanning tree.
     first = np.hypot(*(stops - (stops.min(0) if start is None else start)).T).argmin()

@@ -36,7 +36,7 @@ def write_change_report(out: Path, comparison: Comparison) -> None:
     with desk() as folder:
         data = {
             "name": title(comparison),
-            "when": " to ".join(days),
+            "when": " to ".join(dict.fromkeys(days)),
             "figures": [
                 (f"{change.items_before:,}", "items before"),
                 (f"{change.items_after:,}", "items after"),
@@ -99,11 +99,12 @@ def change_in_words(comparison: Comparison) -> list[str]:
 
 def _map(out: Path, comparison: Comparison) -> MapPicture:
     hotspots = comparison.change.hotspots
-    picture = MapPicture(comparison.change.shared, 0.62, shapely.get_coordinates(hotspots.geometry))
+    shared = comparison.change.shared
+    picture = MapPicture(shared, 0.62, [shared, *hotspots.geometry])
     if mosaic := comparison.after.mosaic:
         picture.raster(mosaic, strength=0.6)
     picture.raster(out / names.CHANGE_RASTER, palette.CHANGE)
-    picture.outline([comparison.change.shared], palette.INK, 1)
+    picture.outline([shared], palette.INK, 1)
     for status, some in hotspots.groupby("status"):
         picture.outline(some.geometry, palette.STATUS[status], 3, halo=len(hotspots) < 100)
     for spot in hotspots[:_LABELLED].itertuples():

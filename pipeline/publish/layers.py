@@ -43,6 +43,7 @@ def layers_of(found: Findings) -> dict[str, Features]:
         if route.stops
         else []
     )
+    totals: dict[str, object]
     totals = {"stops": len(route.stops), "length_m": round(route.length_m, 1), "items": route.items}
     totals |= {"share": round(route.share, 3), "note": "legs are straight lines, not paths"}
     stops = {

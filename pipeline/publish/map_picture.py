@@ -38,16 +38,16 @@ class Panel:
         return np.column_stack(self.from_world @ tuple(np.reshape(xy, (-1, 2)).T))
 
     def fixed(self, xy: Floats) -> Floats:
-        return ((self.place(xy) - 0.5).clip(-1e6, 1e6) * 2**_SUBPIXEL_BITS).astype(np.int32)
+        return np.asarray((self.place(xy) - 0.5).clip(-1e6, 1e6) * 2**_SUBPIXEL_BITS, np.int32)
 
 
 class MapPicture:
     def __init__(
-        self, ground: shapely.Geometry, aspect: float, also_show: Floats | None = None
+        self, ground: shapely.Geometry, aspect: float, focus: Sequence[shapely.Geometry] = ()
     ) -> None:
-        """`aspect` is the most height that the map may take, in widths."""
-        points = shapely.get_coordinates(ground.convex_hull)
-        points = points if also_show is None else np.vstack([points, also_show])
+        """Shows `focus`, or else all the ground. `aspect` is the most height, in widths."""
+        whole = shapely.GeometryCollection(list(focus)) if focus else ground
+        points = shapely.get_coordinates(whole.convex_hull)
         corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(points)))
         short, long = sorted(np.diff(corners[:3], axis=0), key=lambda side: np.hypot(*side))
         slope = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90

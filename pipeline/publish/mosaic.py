@@ -57,11 +57,11 @@ def write_mosaic(
 
     def paint(job: tuple[Key, Floats, Floats]) -> tuple[Key, Pixels]:
         key, photos, mask = job
-        colour = np.zeros((BLOCK, BLOCK, 3), np.uint8)
+        colour: Pixels = np.zeros((BLOCK, BLOCK, 3), np.uint8)
         total = np.zeros((BLOCK, BLOCK), np.float32)
         for photo, pixels, share in _sources(survey, photos, _nodes(survey, frame, key)):
             small, factor = picture(photo)
-            layer = cv2.remap(  # type: ignore[call-overload]
+            layer = cv2.remap(
                 small,
                 _spread(pixels / factor - 0.5),
                 None,
@@ -97,7 +97,8 @@ def _spread(values: Floats) -> Floats:
 def _sources(survey: Survey, photos: Floats, nodes: Floats) -> Iterator[tuple[int, Floats, Floats]]:
     """The photos to paint from, each with the nodes' pixels in it and which nodes are its own."""
     offsets = survey.centres[photos] - nodes.mean(0)
-    tried, best = [], np.full(len(nodes), -np.inf)
+    tried: list[tuple[int, Floats]] = []
+    best = np.full(len(nodes), -np.inf)
     for photo in photos[np.argsort(np.linalg.norm(offsets, axis=1) * (2 - survey.aligned[photos]))]:
         if len(tried) >= _LEAST_TRIED and best.min() > 0:
             break

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 _MADE_FROM = ".overview.json"
 _LON_LAT = 4326
 _COLUMNS = {
-    "hotspots": {"rank": int, "items": int, "area_m2": float, "peak_per_m2": float},
-    "coverage": {"area_m2": float},
+    "hotspots": {"rank": "Int64", "items": "Int64", "area_m2": "float", "peak_per_m2": "float"},
+    "coverage": {"area_m2": "float"},
 }
 
 
@@ -109,7 +109,7 @@ def _current(flights: list[_Flight]) -> dict[str, Features]:
 def _joined(layer: str, tables: list[geopandas.GeoDataFrame]) -> Features:
     """Columns that users added to a run are left behind."""
     table = pandas.concat([geopandas.GeoDataFrame(geometry=[], crs=_LON_LAT), *tables])
-    counts = [column for column in table if column.startswith(CLASS_PREFIX)]
+    counts = [column for column in table.select_dtypes("number") if column.startswith(CLASS_PREFIX)]
     types = {"mission": "string", "surveyed_at": "string", "run": "string"} | _COLUMNS[layer]
     table = table.reindex(columns=[*types, *counts, "geometry"])
     table[counts] = table[counts].fillna(0).astype(int)

@@ -56,8 +56,15 @@ def _symbol(kind: str, name: str = "0", **properties: object) -> Element:
 
 
 def _dot(colour: str, shape: str = "circle", size: float = 2.0, name: str = "0") -> Element:
+    """At most `size` millimetres. From afar it shrinks, or dots would bury the heatmap."""
     symbol = _symbol(
-        "marker", name, color=_colour(colour), outline_color=_colour(palette.INK), size=size
+        "marker",
+        name,
+        color=_colour(colour),
+        outline_color=_colour(palette.INK),
+        size=0.6 * size,
+        size_unit="RenderMetersInMapUnits",
+        size_map_unit_scale=f"3x:0,0,1,{0.35 * size:g},1,{size:g}",
     )
     symbol.find("layer/Option").append(E.Option(name="name", value=shape, type="QString"))
     return symbol

@@ -171,8 +171,10 @@ def _route(run: Path, found: Findings, folder: Path) -> dict[str, Any]:
 def _route_map(run: Path, found: Findings) -> MapPicture:
     xy, seen = found.route.xy, found.coverage.seen
     # A depot across town would shrink the site to a speck.
-    near = xy[shapely.distance(seen.envelope, shapely.points(xy)) < np.sqrt(seen.area)]
-    picture = _backdrop(run, found, MapPicture(seen, 0.5, near), 0.5)
+    size_m = np.sqrt(seen.area)
+    near = shapely.multipoints(xy[shapely.distance(seen, shapely.points(xy)) < size_m])
+    surroundings = near.convex_hull.buffer(max(15, 0.12 * size_m)) & seen.convex_hull
+    picture = _backdrop(run, found, MapPicture(seen, 0.5, [near, surroundings]), 0.5)
     picture.dots(found.items.counted_xy)
     few = len(xy) < 100
     picture.outline([shapely.LineString([xy[0], *xy])], palette.ROUTE, 3 if few else 2, halo=few)

@@ -62,4 +62,6 @@ def more_in_words(count: int, noun: str, file: str) -> str | None:
 
 
 def shortened(text: str) -> str:
+    """On one line."""
+    text = " ".join(text.split())
     return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"

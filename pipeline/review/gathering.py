@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from pyarrow import ArrowInvalid
+
 from pipeline.cache import file_stamp
 from pipeline.errors import LittermapError
 from pipeline.publish import names
@@ -54,7 +56,7 @@ def gather_edits(review_file: Path, runs: Sequence[Path]) -> Review:
             continue
         try:
             review.record(list(_new_edits(run, last)))
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, ArrowInvalid) as error:
             log.warning("Cannot read edits from %s: %s", run / names.GEOPACKAGE, error)
             continue
         last.stamp, review.gathered[run.name], changed = stamp, last, True
