@@ -20,10 +20,6 @@ definitions:
         PREFECT_SERVER_ANALYTICS_ENABLED: "false"
         PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
 
-pull:
-  - prefect.deployments.steps.set_working_directory:
-      directory: .
-
 deployments:
   - name: default
     entrypoint: flows.mission.process_mission

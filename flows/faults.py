@@ -3,7 +3,8 @@
 import errno
 from typing import Any
 
-from prefect.states import Failed, State
+from prefect.client.schemas.objects import State
+from prefect.states import Failed
 
 from pipeline.errors import LittermapError, explain_os_error
 

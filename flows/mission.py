@@ -7,8 +7,9 @@ from typing import Any
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from flows.dashboard import progress_artifact, show_results, showing_logs
 from flows.faults import EXPLAINED, failure, is_passing

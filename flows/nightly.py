@@ -10,8 +10,9 @@ from filelock import FileLock
 from prefect import flow, get_client, get_run_logger
 from prefect.artifacts import create_table_artifact
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import State
 from prefect.runtime import deployment
-from prefect.states import Cancelled, Completed, Failed, State
+from prefect.states import Cancelled, Completed, Failed
 
 from flows.dashboard import showing_logs
 from flows.faults import EXPLAINED, explained, failure

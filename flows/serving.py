@@ -5,20 +5,22 @@ import logging
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from filelock import AcquireReturnProxy, FileLock, Timeout
+from filelock import FileLock, Timeout
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import State
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.deployments.runner import EntrypointType, RunnerDeployment
+from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
 from prefect.settings import get_current_settings
-from prefect.states import Crashed, State
+from prefect.states import Crashed
+from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 from tzlocal import get_localzone_name
 
@@ -29,7 +31,7 @@ from pipeline.errors import LittermapError
 from pipeline.settings import SITE_FILE_NAME, Settings
 
 _PORT = 4200
-_POLL_S = 2
+_POLL_S = 1
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _schedule(site: Settings) -> CronSchedule:
         ) from None
 
 
-def _sole_use_of_prefect_home() -> AcquireReturnProxy:
+def _sole_use_of_prefect_home() -> AbstractContextManager[object]:
     """Two would overwrite each other's deployments."""
     home = get_current_settings().home
     try:

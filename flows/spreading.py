@@ -1,19 +1,19 @@
 """Examines photos on a Dask cluster whose workers share the storage."""
 
 import errno
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
 from distributed import Client, Future, KilledWorker
 from prefect import task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.settings import get_current_settings
-from prefect.states import State
-from prefect.utilities.annotations import quote
-from prefect_dask import DaskTaskRunner
+from prefect_dask.task_runners import DaskTaskRunner
 
 from pipeline.cache import Cache
 from pipeline.errors import LittermapError
@@ -29,7 +29,9 @@ def examine_batch(jobs: Sequence[Job], cache: Cache) -> list[str | None]:
     return list(examine_here(jobs, cache))
 
 
-_batch_task = task(examine_batch, name="examine", cache_policy=NO_CACHE, persist_result=False)
+@task(name="examine", cache_policy=NO_CACHE, persist_result=False)
+def _batch_task(work: Callable[[], list[str | None]]) -> list[str | None]:
+    return work()
 
 
 @contextmanager
@@ -38,11 +40,11 @@ def examining_on(address: str) -> Iterator[Examine]:
     flow_context = copy_context()  # Prefect would send a stage's whole input with each batch
     with DaskTaskRunner(address=address, client_kwargs={"timeout": _PATIENCE_S}) as runner:
 
-        def submit(batch: Sequence[Job], cache: Cache) -> Future[Any]:
+        def submit(batch: Sequence[Job], cache: Cache) -> Any:
+            work = partial(examine_batch, batch, cache)  # Dask would take bare records apart
             if not _workers_reach_prefect(address):
-                return runner.client.submit(examine_batch, batch, cache, pure=False)
-            parameters = {"jobs": quote(batch), "cache": quote(cache)}
-            return flow_context.run(runner.submit, _batch_task, parameters).wrapped_future
+                return runner.client.submit(work, pure=False)
+            return flow_context.run(runner.submit, _batch_task, {"work": work}).wrapped_future
 
         def examine(jobs: Sequence[Job], cache: Cache) -> Iterator[str | None]:
             client = _connected(runner, address)

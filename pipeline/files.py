@@ -1,11 +1,18 @@
 """Writing so that a reader, or a crash, never meets half a file."""
 
+import errno
 import json
+import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from pipeline.errors import LittermapError
+
+_FULL_BYTES = 1_000_000
 
 
 @contextmanager
@@ -23,3 +30,14 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     with replacing(path) as unfinished:
         unfinished.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def blaming_a_full_disk(folder: Path) -> Iterator[None]:
+    """GDAL and SQLite each have their own words for it, few of which say so."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, LittermapError) or shutil.disk_usage(folder).free > _FULL_BYTES:
+            raise
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder)) from error

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from pipeline.analysis.coverage import find_coverage
 from pipeline.examination import Examine, examine_here
-from pipeline.files import write_json
+from pipeline.files import blaming_a_full_disk, write_json
 from pipeline.fingerprint import fingerprint
 from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.flight import read_flight
@@ -18,12 +18,11 @@ from pipeline.looking import Looking
 from pipeline.parallel import Progress, no_progress
 from pipeline.publish import names
 from pipeline.publish.mission_folder import MissionFolder, claim
-from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report
 from pipeline.publish.runs import drafting, prune_runs, publish
 from pipeline.publish.summary import summarise
 from pipeline.settings import Settings, site_settings
-from pipeline.stages import analyse, count_items, place_mosaic, survey_flight
+from pipeline.stages import analyse, count_items, place_mosaic, survey_flight, write_afresh
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -86,7 +85,7 @@ def _stages(
 
     def stage(name: str, work: Callable[[Progress], Result]) -> Result:
         start = time.perf_counter()
-        result = runner(name, work)
+        result = runner(name, blaming_a_full_disk(mission.path)(work))
         seconds[name] = time.perf_counter() - start
         return result
 
@@ -118,7 +117,7 @@ def _stages(
             "mosaic",
             lambda p: place_mosaic(draft / names.MOSAIC, survey, coverage, looking, cache, p),
         )
-    stage("write", lambda _: write_outputs(draft, found))
+    stage("write", lambda _: write_afresh(draft, found))
     stage("report", lambda _: write_report(draft, found, summarise(found, seconds)))
     write_json(draft / names.SUMMARY, summary := summarise(found, seconds))
     return made_from, summary

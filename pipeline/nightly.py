@@ -1,7 +1,6 @@
 """Which of the flights in the data folder need a run."""
 
 import logging
-import mimetypes
 import os
 import time
 from collections import defaultdict
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from pipeline.errors import LittermapError
 from pipeline.fingerprint import fingerprint, inputs_in
-from pipeline.ingest.folder import PHOTO_SUFFIXES, RAW_SUFFIXES, RESULTS_MARK, is_visible
+from pipeline.ingest.folder import LOG_SUFFIXES, RESULTS_MARK, VIDEO_SUFFIXES, is_visible
 from pipeline.publish.mission_folder import MissionFolder, MissionRecord, missions_in
 from pipeline.publish.runs import fingerprint_of_latest, was_cut_short
 from pipeline.settings import Settings, layered, site_settings
@@ -36,7 +35,7 @@ class Night:
             raise LittermapError(f"The data folder {data} does not exist. Check the path.")
         site_settings(data)  # a fault in it is said once, not for each mission
         self._data, self._out = data.absolute(), out.resolve()
-        self._records = dict(_readable_records(out))
+        self._records = dict(_live_records(out))
         self._by_source: dict[Path, list[MissionFolder]] = defaultdict(list)
         for mission, record in self._records.items():
             self._by_source[record.source].append(mission)
@@ -82,28 +81,31 @@ class Night:
         layers = [site, *(layered(record.settings) for record in self._records.values())]
         named = {path for settings in layers for path in settings.files().values()}
         return any(
-            path.suffix.lower() in PHOTO_SUFFIXES | RAW_SUFFIXES or _is_video(path)
+            path.suffix.lower() not in LOG_SUFFIXES
             for path in inputs_in(source)
             if path.resolve() not in named
         )
 
 
-def _readable_records(out: Path) -> Iterator[tuple[MissionFolder, MissionRecord]]:
+def _live_records(out: Path) -> Iterator[tuple[MissionFolder, MissionRecord]]:
+    """A first run that was refused leaves a record, which must not make its folder a flight."""
     for mission in missions_in(out):
         try:
-            yield mission, mission.record()
+            record = mission.record()
         except LittermapError as error:
             log.warning("%s", error)
+            continue
+        has_run = mission.latest.exists() or was_cut_short(mission.path)
+        if has_run or record.settings or record.config:
+            yield mission, record
 
 
 def _may_be_a_flight(entry: Path) -> bool:
     if not is_visible(entry.name) or entry.name in ("lost+found", "System Volume Information"):
         return False
-    return not os.path.lexists(entry / RESULTS_MARK) if entry.is_dir() else _is_video(entry)
-
-
-def _is_video(path: Path) -> bool:
-    return (mimetypes.guess_type(f"file{path.suffix}")[0] or "").startswith("video/")
+    if entry.is_dir():
+        return not os.path.lexists(entry / RESULTS_MARK)
+    return entry.suffix.lower() in VIDEO_SUFFIXES
 
 
 def _is_being_copied(source: Path, settle_s: float) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from pipeline.errors import LittermapError
 from pipeline.validation import read_toml, validated
@@ -71,6 +71,14 @@ class Settings(BaseModel):
     def _blank_is_none(cls, value: Any) -> Any:
         """TOML and flags have no other way to take back what a lower layer sets."""
         return value.strip() or None if isinstance(value, str) else value
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and kind is not bool:
+            raise ValueError("give a number or text, not true or false")
+        return value
 
     @field_validator("timezone")
     @classmethod

@@ -27,7 +27,9 @@ from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.photo import Flight
 from pipeline.looking import Looking
 from pipeline.parallel import Progress
+from pipeline.publish import names
 from pipeline.publish.mosaic import write_mosaic
+from pipeline.publish.outputs import write_outputs
 from pipeline.review.applying import edits_of, undetected
 from pipeline.review.verdicts import Review
 from pipeline.settings import Settings
@@ -129,3 +131,8 @@ def place_mosaic(
                 progress,
             )
     shutil.copyfile(cache.path(key, path.suffix), path)
+
+
+def write_afresh(draft: Path, found: Findings) -> None:
+    (draft / names.GEOPACKAGE).unlink(missing_ok=True)  # a retry would add to the first try's
+    write_outputs(draft, found)

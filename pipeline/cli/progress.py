@@ -11,7 +11,7 @@ from pipeline.parallel import Progress, Result
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
     """Appears with the first report, so that a stage with nothing to count shows nothing."""
-    bars = []
+    bars: list[tqdm] = []
 
     def report(done: int, total: int) -> None:
         if not bars:

@@ -1,6 +1,5 @@
 """Run folders: each is written aside, published by one rename, and never changed by us again."""
 
-import errno
 import json
 import os
 import shutil
@@ -10,13 +9,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pipeline.errors import LittermapError
 from pipeline.files import write_json
 
 LATEST = "latest"
 _MANIFEST = ".manifest.json"
 _UNFINISHED = ".unfinished"
-_FULL_BYTES = 1_000_000
 
 
 def finished_runs(mission: Path) -> list[Path]:
@@ -51,11 +48,6 @@ def drafting(mission: Path) -> Iterator[Path]:
     draft.mkdir()
     try:
         yield draft
-    except Exception as error:
-        # GDAL and SQLite each have their own words for a full disk.
-        if isinstance(error, LittermapError) or shutil.disk_usage(mission).free > _FULL_BYTES:
-            raise
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(mission)) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
