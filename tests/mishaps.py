@@ -1,0 +1,81 @@
+"""Runs of the flow that go wrong, each for a process of its own."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+from prefect.settings import PREFECT_API_URL, temporary_settings
+
+from flows import mission as flow_module
+
+
+def run_flow(api, parameters):
+    with temporary_settings({PREFECT_API_URL: api}):
+        return flow_module.process_mission(**parameters, return_state=True)
+
+
+def succeed(api, parameters):
+    assert run_flow(api, parameters).is_completed()
+
+
+def die_at(moment, api, parameters):
+    """In a stage, as it puts its first file in place, or else at its end; or at a rename."""
+    as_task, is_due = flow_module._as_task, False
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def dying(name, work):
+        nonlocal is_due
+        is_due = name == moment
+        result = as_task(name, work)
+        return die() if is_due else result
+
+    def on_rename(event, arguments):
+        if event == "os.rename" and (is_due or Path(arguments[0]).name == moment):
+            die()
+
+    sys.addaudithook(on_rename)
+    flow_module._as_task = dying
+    run_flow(api, parameters)
+
+
+def terminate_after_aligning(api, parameters):
+    as_task = flow_module._as_task
+
+    def terminating(name, work):
+        if name == "coverage":
+            os.kill(os.getpid(), signal.SIGTERM)
+        return as_task(name, work)
+
+    flow_module._as_task = terminating
+    run_flow(api, parameters)
+
+
+def fill_the_disk(api, parameters):
+    """`out` must be a small disk. It fills up at a later file each time."""
+    from tests.unattended import assert_sound, items_of
+
+    out = Path(parameters["out"])
+    succeed(api, parameters)
+    latest = out / "photos/latest"
+    before, items = latest.resolve(), items_of(latest)
+    run_bytes = sum(file.stat().st_size for file in latest.iterdir())
+    messages = []
+    for share in (0, 0.15, 0.5, 0.9):
+        disk = os.statvfs(out)
+        (out / "ballast").write_bytes(bytes(disk.f_bavail * disk.f_frsize - int(share * run_bytes)))
+        messages.append(run_flow(api, parameters).message)
+        (out / "ballast").unlink()
+        assert latest.resolve() == before
+        assert_sound(out / "photos")
+    succeed(api, parameters)
+    assert latest.resolve() != before
+    assert items_of(latest) == items
+    print(json.dumps(messages))
+
+
+if __name__ == "__main__":
+    fill_the_disk(sys.argv[1], json.loads(sys.argv[2]))

@@ -1,0 +1,96 @@
+import errno
+import os
+import shutil
+import time
+
+import pytest
+
+from pipeline.errors import LittermapError
+from pipeline.publish.mission_folder import claim
+from pipeline.publish.runs import finished_runs, prune_runs
+from pipeline.settings import Settings
+from tests.unattended import claimed, folder_of_files, publish_stand_in
+
+
+@pytest.fixture
+def park(tmp_path):
+    return folder_of_files(tmp_path / "data/park")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def test_flights_whose_folders_share_a_name_are_kept_apart(tmp_path, out):
+    folders = [
+        folder_of_files(tmp_path / place / "DCIM", place.encode())
+        for place in ("park", "beach", "old/beach")
+    ]
+    names = [claim(out, folder).name for folder in folders]
+    assert names[:2] == ["DCIM", "beach-DCIM"]
+    assert len(set(names)) == 3
+    assert [claim(out, folder).name for folder in reversed(folders)] == names[::-1]
+    with pytest.raises(LittermapError, match="belongs to another flight"):
+        claim(out, folders[1], "DCIM")
+
+
+def test_a_moved_flight_keeps_its_mission_and_a_stranger_does_not_get_it(park, tmp_path, out):
+    claimed(out, park, height_m=30)
+    (tmp_path / "archive").mkdir()
+    moved = park.rename(tmp_path / "archive/park")
+    stranger = folder_of_files(tmp_path / "other/park", b"b")
+    assert claim(out, stranger).settings().height_m is None
+    assert claim(out, moved).settings().height_m == 30
+
+
+@pytest.mark.parametrize("name", ["", "..", "../up", "a/b", "a\\b", ".cache", "x" * 300])
+def test_a_name_cannot_lead_out_of_the_results(park, out, name):
+    with pytest.raises(LittermapError, match="cannot name a folder"):
+        claim(out, park, name)
+
+
+@pytest.mark.parametrize(
+    ("fault", "height_m"),
+    [(LittermapError("refused"), 30), (KeyboardInterrupt(), 30), (OSError(errno.ENOSPC, ""), 45)],
+)
+def test_only_a_failure_of_the_machine_keeps_the_new_settings(park, out, fault, height_m):
+    mission = claimed(out, park, height_m=30)
+    record = mission.record().updated(None, Settings(height_m=45), forget=False)
+    with pytest.raises(type(fault)), mission.remembering(record):
+        raise fault
+    assert mission.settings().height_m == height_m
+
+
+def runs_of(mission, days):
+    mission.mkdir(exist_ok=True)
+    runs = []
+    for day in days:
+        runs.append(publish_stand_in(mission, day=day))
+        time.sleep(0.002)  # runs are named by the millisecond
+    return runs
+
+
+def test_pruning_spares_the_newest_each_flight_and_whatever_a_user_touched(out):
+    days = ["2026-04-01"] * 2 + ["2026-05-01"] * 7
+    _, april, edited, added, deleted, looked_at, _, *newest = runs_of(out, days)
+    (edited / "summary.json").write_text("[]")
+    os.utime(edited / "summary.json", (2e9, 2e9))
+    (added / "notes.txt").write_text("crew sent")
+    (deleted / "summary.json").unlink()
+    (looked_at / "heatmap.tif.aux.xml").touch()
+    (out / "2026 plans").mkdir()
+    prune_runs(out, keep=2)
+    assert finished_runs(out) == [april, edited, added, deleted, *newest]
+    assert (out / "latest").resolve() == newest[-1]
+    assert (out / "2026 plans").exists()
+
+
+def test_edits_in_a_latest_that_copying_made_a_folder_are_kept(out, tmp_path):
+    runs_of(out, ["2026-05-01"])
+    copied = shutil.copytree(out, tmp_path / "copied")
+    (copied / "latest/notes.txt").write_text("crew sent")
+    (newest,) = runs_of(copied, ["2026-05-01"])
+    prune_runs(copied, keep=1)
+    assert (copied / "latest").resolve() == newest
+    assert [file.read_text() for file in copied.glob("*/notes.txt")] == ["crew sent"]

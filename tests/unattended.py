@@ -1,0 +1,99 @@
+"""Shared by the tests of runs that nobody watches."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pyogrio
+from filelock import FileLock
+
+from pipeline.examination import examine_here
+from pipeline.mission import Request, process_mission
+from pipeline.publish import names
+from pipeline.publish.mission_folder import claim
+from pipeline.publish.runs import drafting, fingerprint_of_latest, publish
+from pipeline.settings import Settings
+
+BIN = Path(sys.executable).parent
+_OPT_OUTS = ("PREFECT", "YOLO", "ULTRALYTICS", "DO_NOT_TRACK", "PROJ_", "XDG_", "DASK")
+_CI_SIGNS = ("CI", "GITHUB_", "GITLAB_", "JENKINS_", "TF_BUILD", "BUILD", "PYTEST_")
+
+
+class Operator:
+    """Someone with settings of their own, who has opted out of nothing, and a watched network."""
+
+    def __init__(self, home):
+        self.home, self._log = home, home / "hosts.log"
+        self._files = {
+            ".config/Ultralytics/settings.json": '{"sync": true}',
+            "intel/openvino_telemetry": "1",
+            ".prefect/profiles.toml": 'active = "mine"\n[profiles.mine]\n',
+        }
+        for name, text in self._files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(text)
+        kept = {k: v for k, v in os.environ.items() if not k.startswith(_OPT_OUTS + _CI_SIGNS)}
+        self.environment = {k: v for k, v in kept.items() if not k.lower().endswith("_proxy")} | {
+            "HOME": str(home),
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "PYTHONPATH": str(Path(__file__).with_name("watch")),
+            "LITTERMAP_TEST_HOSTS": str(self._log),
+            "COLUMNS": "300",
+        }
+
+    def network_use(self):
+        return set(self._log.read_text().splitlines())
+
+    def settings_are_untouched(self):
+        beside = [*self.home.glob("intel/*"), *self.home.glob(".config/Ultralytics/*")]
+        same = all((self.home / name).read_text() == text for name, text in self._files.items())
+        return same and len(beside) == 2
+
+
+def run(source, out, name=None, examine=examine_here, **settings):
+    request = Request(source, out, name, overrides=Settings(**settings))
+    return process_mission(request, examine=examine)
+
+
+def items_of(run_folder):
+    """Every field and position, to compare exactly."""
+    table = pyogrio.read_dataframe(run_folder / names.GEOPACKAGE, "items").to_wkt()
+    assert len(table) > 5
+    return table.to_csv()
+
+
+def assert_sound(mission):
+    """`latest` is a whole run, and the next run need not wait."""
+    latest = mission / "latest"
+    assert fingerprint_of_latest(mission)
+    summary = json.loads((latest / names.SUMMARY).read_bytes())
+    assert len(pyogrio.read_dataframe(latest / names.GEOPACKAGE, "items")) == summary["items"]
+    assert (latest / names.REPORT).read_bytes().rstrip().endswith(b"%%EOF")
+    with FileLock(mission / ".lock", timeout=0):
+        pass
+
+
+def folder_of_files(folder, seed=b"a"):
+    """Stands in for a flight where no pixel is read."""
+    folder.mkdir(parents=True)
+    for number in range(3):
+        (folder / f"DJI_{number}.JPG").write_bytes((seed + b"%d" % number) * 6000)
+    return folder
+
+
+def publish_stand_in(mission, fingerprint="f", day="2026-05-01"):
+    with drafting(mission) as draft:
+        (draft / names.SUMMARY).write_text("{}")
+        return publish(draft, fingerprint, day)
+
+
+def claimed(out, source, name=None, **settings):
+    mission = claim(out, source, name)
+    mission.keep(mission.record().updated(None, Settings(**settings), forget=False))
+    return mission
+
+
+def copy_of(flight, folder):
+    return Path(shutil.copytree(flight.photos, folder))
