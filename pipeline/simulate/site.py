@@ -13,8 +13,8 @@ from pipeline.geometry.camera import Camera
 from pipeline.ingest.decode import decode
 from pipeline.simulate.litter import GATHERINGS, Piece
 from pipeline.simulate.patrol import Patrol
+from pipeline.train.clutter import drawn_clutter
 from pipeline.train.datasets import image_files
-from pipeline.train.drawn import drawn_clutter
 from pipeline.train.paste import Light, paste
 
 _TILE = 512
@@ -70,7 +70,7 @@ class Site:
         places = cv2.resize(coarse, None, fx=_STEP, fy=_STEP)[
             _STEP : _STEP + height, _STEP : _STEP + width
         ]
-        return np.asarray(cv2.remap(canvas, places, None, cv2.INTER_CUBIC))  # type: ignore[call-overload]
+        return np.asarray(cv2.remap(canvas, places, None, cv2.INTER_CUBIC))
 
     def _noise(self, x: int, y: int, grain_m: float) -> Floats:
         """Smooth noise that runs on from tile to tile."""
