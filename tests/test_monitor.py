@@ -24,7 +24,7 @@ from pipeline.monitor.locating import Fix, Locator
 from pipeline.monitor.recording import Recording
 from pipeline.monitor.status import recording_status, video_status
 from pipeline.monitor.tally import Tally
-from pipeline.monitor.watch import Watch
+from pipeline.monitor.watch import MOST_DETECTING, Watch
 from pipeline.settings import Settings
 from pipeline.simulate.cruise import Cruise
 from pipeline.simulate.filming import mavlink_packets, write_tlog
@@ -179,7 +179,7 @@ def test_a_slow_detector_gets_the_newest_frame_and_raw_video_is_recorded(tmp_pat
     watch = Watch(str(video), f"udpin:{LOOPBACK}:{free_port()}", slow, Settings(), tmp_path)
     with watch:
         until(lambda: 19 in seen)
-    assert len(seen) <= 2
+    assert len(seen) <= MOST_DETECTING + 1
     kept = open_video(watch.recording.folder / "video-001.mkv").frames(0.001)
     assert [round(colour(frame).mean() / 10) for _, frame in kept][-3:] == [17, 18, 19]
 

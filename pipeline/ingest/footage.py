@@ -87,7 +87,7 @@ class Footage:
                 frame_path(self.frames, digest, seconds) if self.frames else video.path,
                 frame_digest(digest, seconds),
                 _time(video, track, start_s, seconds),
-                f"video, {video.width}x{video.height}",
+                "video",
                 lenses[row],
                 pose,
             )

@@ -1,4 +1,4 @@
-"""The monitor without its window: a thread each for video, telemetry and detection."""
+"""The monitor without its window: threads for video, telemetry and detection."""
 
 import threading
 import time
@@ -25,9 +25,11 @@ from pipeline.monitor.link import Link, Replay, is_link
 from pipeline.monitor.locating import Fix, Locator
 from pipeline.monitor.recording import Recording
 from pipeline.monitor.tally import Item, Tally
+from pipeline.parallel import worker_count
 from pipeline.settings import Settings
 
 Find = Callable[[Pixels, float | None], NamedBoxes]  # from a picture and its metres per pixel
+MOST_DETECTING = 4
 _WAIT_S = 0.1
 _RATE_OVER_S = 3.0
 
@@ -67,13 +69,20 @@ class Watch:
         self._find, self._locator, self._tally = find, Locator(lens, settings.height_m), Tally()
         self._done_s: deque[float] = deque(maxlen=1000)
         self._stop = threading.Event()
-        works = [self._detect, self.feed.run]
+        self._taking, self._handed_in = threading.Lock(), threading.Event()
+        self._handed_in.set()
+        self._taken: Frame | None = None
+        self._thumbnail: Pixels | None = None
+        self._gsd_m: float | None = None
+        # The runtime gives each call one core.
+        works = [self.feed.run, *[self._detect] * min(worker_count(), MOST_DETECTING)]
         works += [self.telemetry.run] if isinstance(self.telemetry, Link) else []
         self._threads = [
             threading.Thread(target=self._guarded, args=[work], daemon=True) for work in works
         ]
 
     def __enter__(self) -> Self:
+        cv2.setNumThreads(1)
         for thread in self._threads:
             thread.start()
         return self
@@ -102,35 +111,40 @@ class Watch:
             self.failure = error
 
     def _detect(self, stop: threading.Event) -> None:
-        frame, gsd_m = None, None
-        before: Pixels | None = None
+        """Each of several threads takes the newest frame. They hand in their boxes in order."""
         while not stop.is_set():
-            if (newer := self.feed.newer_than(frame, _WAIT_S)) is None:
-                continue
-            frame, pixels = newer, colour(newer.picture)
-            size = (pixels.shape[1], pixels.shape[0])
-            boxes = self._find(pixels, gsd_m)
-            # Only now, since the telemetry of that moment has had time to come.
-            fix = self._locate(frame, size)
-            placed = fix if isinstance(fix, Fix) else None
-            gsd_m = placed.gsd_m if placed else gsd_m
-            small = thumbnail(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
-            motion = None if before is None else follow_picture(before, small)
-            numbers, before = self._tally.add(frame.due_s, size, boxes, motion, placed), small
-            items, grid = tuple(self._tally.items), self._locator.grid
-            xy = np.reshape([item.xy for item in items], (-1, 2))
-            self._done_s.append(done_s := time.time())
-            self.latest = Finding(
-                frame,
-                pixels,
-                boxes,
-                numbers,
-                fix,
-                items,
-                grid.to_lon_lat(xy) if grid else xy,
-                np.reshape(self._locator.trail, (-1, 2)),
-                max(done_s - frame.due_s, 0),
-            )
+            with self._taking:
+                if (frame := self.feed.newer_than(self._taken, _WAIT_S)) is None:
+                    continue
+                earlier, handed_in = self._handed_in, threading.Event()
+                self._taken, self._handed_in = frame, handed_in
+            try:
+                boxes = self._find(pixels := colour(frame.picture), self._gsd_m)
+                earlier.wait()
+                self._conclude(frame, pixels, boxes)
+            finally:
+                handed_in.set()
+
+    def _conclude(self, frame: Frame, pixels: Pixels, boxes: NamedBoxes) -> None:
+        # Located only now, since the telemetry of that moment has had time to come.
+        fix = self._locate(frame, size := (pixels.shape[1], pixels.shape[0]))
+        placed = fix if isinstance(fix, Fix) else None
+        self._gsd_m = placed.gsd_m if placed else self._gsd_m
+        before, self._thumbnail = (
+            self._thumbnail,
+            thumbnail(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)),
+        )
+        motion = None if before is None else follow_picture(before, self._thumbnail)
+        numbers = self._tally.add(frame.due_s, size, boxes, motion, placed)
+        items, grid = tuple(self._tally.items), self._locator.grid
+        xy = np.reshape([item.xy for item in items], (-1, 2))
+        lon_lat, trail = (
+            grid.to_lon_lat(xy) if grid else xy,
+            np.reshape(self._locator.trail, (-1, 2)),
+        )
+        self._done_s.append(done_s := time.time())
+        delay_s = max(done_s - frame.due_s, 0)
+        self.latest = Finding(frame, pixels, boxes, numbers, fix, items, lon_lat, trail, delay_s)
 
     def _locate(self, frame: Frame, size: tuple[int, int]) -> Fix | str:
         if self.telemetry is None:
