@@ -6,6 +6,7 @@ import tempfile
 import timeit
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 
@@ -66,9 +67,10 @@ def main():
     parser.add_argument("--items", type=int, nargs="+", default=[10_000, 1_000_000])
     parser.add_argument("--peers", default=".venv-peers/bin/python", help="a Python with KDEpy")
     options = parser.parse_args()
+    cv2.setNumThreads(1)  # as in a run, and as KDEpy works
     print("| Items | littermap | Its worst error, of the peak | KDEpy | Its error | Speed |")
     print("| --- | --- | --- | --- | --- | --- |")
-    inner = slice(40, -40, 3)  # only one side corrects for the edge
+    inner = slice(40, -40, 9)  # only one side corrects for the edge
     for count in options.items:
         axis, own = ours(xy := items(count))
         peer, truth = kdepy(options.peers, xy, axis), exact(xy, axis[inner])

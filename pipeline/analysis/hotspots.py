@@ -22,13 +22,14 @@ _MARGIN = 3
 
 def above(raster: Raster, level: float, within: shapely.Geometry) -> list[shapely.Polygon]:
     """Contours between cell centres, so they are smooth; cut exactly at the edge of `within`."""
-    pieces = [
-        piece
-        for key, block in raster.blocks.items()
-        if (block >= level).any()
-        for piece in _contours(raster, key, level)
-    ]
-    parts = shapely.get_parts(shapely.union_all(shapely.make_valid(pieces), grid_size=1e-3))
+    whole: list[shapely.Polygon] = []
+    on_seams: list[shapely.Polygon] = []  # only these need joining, which is slow
+    for key, block in raster.blocks.items():
+        if (block >= level).any():
+            inner = shapely.box(*raster.frame.bounds(key, -_MARGIN))
+            for piece in shapely.make_valid(_contours(raster, key, level)):
+                (whole if inner.contains(piece.envelope) else on_seams).append(piece)
+    parts = shapely.get_parts([*whole, shapely.union_all(on_seams, grid_size=1e-3)])
     cut = [part if within.contains(part) else part.intersection(within) for part in parts]
     return list(only_polygons(shapely.GeometryCollection(cut)).geoms)
 

@@ -64,7 +64,7 @@ def _dot(colour: str, shape: str = "circle", size: float = 2.0, name: str = "0")
         outline_color=_colour(palette.INK),
         size=0.6 * size,
         size_unit="RenderMetersInMapUnits",
-        size_map_unit_scale=f"3x:0,0,1,{0.35 * size:g},1,{size:g}",
+        size_map_unit_scale=f"3x:0,0,1,{0.55 * size:g},1,{size:g}",
     )
     symbol.find("layer/Option").append(E.Option(name="name", value=shape, type="QString"))
     return symbol
