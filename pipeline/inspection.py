@@ -49,7 +49,7 @@ def inspect(source: Path, settings: Settings) -> Inspection:
     if not len(known):
         return Inspection(flight, len(flight.photos))
     frames = np.array([_frame(tagged.cameras[i], tagged.drops_m[i]) for i in known])
-    gsd_m = np.array([tagged.gsd_m(index) for index in known])
+    gsd_m = np.array([tagged.gsd_m(index) for index in known.tolist()])
     return Inspection(
         flight,
         len(flight.photos) - len(known),

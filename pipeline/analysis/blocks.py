@@ -75,29 +75,37 @@ def _by_pattern(placed: Placed, variances_m2: Floats, survey: Survey) -> Ints:
     found = [np.empty((0, 2), int)]
     if len(members) < 2:
         return found[0]
+    photos = [np.flatnonzero(survey.blocks == placed.block[rows[0]]) for rows in members]
     sigmas_m = np.array([np.median(placed.sigma_m[rows]) for rows in members])
-    hulls = shapely.convex_hull([shapely.multipoints(placed.xy[rows]) for rows in members])
-    for index, rows in enumerate(members):
-        if len(photos := np.flatnonzero(survey.blocks == placed.block[rows[0]])) == 1:
-            beneath = survey.centres[photos[0], :2]  # a lone photo may be turned any way about this
-            hulls[index] = shapely.Point(beneath).buffer(
-                np.hypot(*(placed.xy[rows] - beneath).T).max()
-            )
-    outlines = shapely.buffer(hulls, 2 * sigmas_m, quad_segs=2)
+    extents = [
+        _extent(placed.xy[r], survey.centres[p]) for r, p in zip(members, photos, strict=True)
+    ]
+    outlines = shapely.buffer(extents, 2 * sigmas_m, quad_segs=2)
+    points = placed.xy @ (1, 1j)
+    for pair in _worth_comparing(outlines, sigmas_m):
+        few, many = sorted(pair, key=lambda side: len(members[side]))
+        first, second = members[few], members[many]
+        if len(photos[few]) > 1:
+            first = first[shapely.contains_xy(outlines[many], placed.xy[first])]
+        sigma_m = np.sqrt(sum(np.median(variances_m2[members[side]]) for side in pair))
+        matched = matching_points(points[first], points[second], sigma_m)
+        found.append(np.c_[first[matched[:, 0]], second[matched[:, 1]]])
+    return np.vstack(found)
+
+
+def _extent(xy: Floats, cameras: Floats) -> shapely.Geometry:
+    """Where a block's litter may truly lie. A lone photo may be turned any way about its camera."""
+    if len(cameras) > 1:
+        return shapely.multipoints(xy).convex_hull
+    return shapely.Point(cameras[0, :2]).buffer(np.hypot(*(xy - cameras[0, :2]).T).max())
+
+
+def _worth_comparing(outlines: Floats, sigmas_m: Floats) -> Ints:
     a, b = shapely.STRtree(outlines).query(outlines, "intersects")
     a, b = a[a != b], b[a != b]
     promise = shapely.area(shapely.intersection(outlines[a], outlines[b])) / sigmas_m[b] ** 2
     chosen = np.unique(np.sort(np.c_[a, b][rank_within(a, -promise) < _COMPARED]), axis=0)
-    points = placed.xy @ (1, 1j)
-    for pair in chosen[np.argsort(sigmas_m[chosen].min(1), kind="stable")]:
-        shared = shapely.intersection(*outlines[pair])
-        first, second = sorted((members[side] for side in pair), key=len)
-        if (inside := shapely.contains_xy(shared, placed.xy[first])).sum() >= LEAST_POINTS:
-            first = first[inside]
-        sigma_m = np.sqrt(np.median(variances_m2[first]) + np.median(variances_m2[second]))
-        matched = matching_points(points[first], points[second], sigma_m)
-        found.append(np.c_[first[matched[:, 0]], second[matched[:, 1]]])
-    return np.vstack(found)
+    return chosen[np.argsort(sigmas_m[chosen].min(1), kind="stable")]
 
 
 def _joined(pairs: Ints, blocks: Ints) -> Ints:

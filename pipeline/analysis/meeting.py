@@ -19,7 +19,7 @@ def joined_on_the_ground(rays: Rays) -> Ints:
 
 
 def joined_off_the_ground(rays: Rays, groups: Ints) -> Ints:
-    """The rays of a thing in a tree, or in a gap between trees, land all round it, yet they meet."""
+    """The rays of a thing in a tree, or deep between trees, land all round it, yet they meet."""
     among = (rays.seldom_seen(groups) | (np.bincount(groups) <= 2))[groups]
     joined = agglomerate(groups, rays.photo, _meeting(rays, 1, _ANY_HEIGHT_M), among, 24)
     return kept_where(np.bincount(joined) >= 3, joined, groups)  # two rays may cross by chance

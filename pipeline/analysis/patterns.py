@@ -33,7 +33,7 @@ def matching_points(first: Floats, second: Floats, sigma_m: float) -> Ints:
             return np.empty((0, 2), int)
         moved = _carried(first, second, pairs, sigma_m)
         misses_m = abs(moved[pairs[:, 0]] - second[pairs[:, 1]])
-        sure = pairs[misses_m <= max(3 * sigma_m, np.median(misses_m)), 0]
+        sure = pairs[misses_m <= np.maximum(3 * sigma_m, np.median(misses_m)), 0]
         beyond_m = KDTree(_xy(first[sure])).query(_xy(first), k=[2])[0][:, 0]
         pairs = _mutual(moved, tree, 4 * np.hypot(sigma_m, _BEND * beyond_m))
     return pairs
@@ -86,7 +86,7 @@ def _seed(first: Floats, second: Floats, tree: KDTree, sigma_m: float) -> Ints:
     evidence, nearest, near = judged(np.array(places), variances[best])
     if evidence[top := evidence.argmax()] < np.log(len(seed)) + _LOG_ODDS:
         return np.empty((0, 2), int)
-    return np.column_stack([around[seed[best[top]]], nearest[top]])[near[top]]
+    return np.column_stack([around[seed[best[top]], near[top]], nearest[top, near[top]]])
 
 
 def _fitted(points: Floats, these: Floats, those: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 Identifier = Annotated[int | str, Field(union_mode="left_to_right")]  # so that "1" is 1
 
@@ -31,6 +31,13 @@ class CocoAnnotation(_Record):
 class CocoCategory(_Record):
     id: Identifier
     name: str
+
+    @field_validator("name")
+    @classmethod
+    def _is_one_line(cls, name: str) -> str:
+        if not (name := name.strip().strip("\0")) or min(name) < " ":
+            raise ValueError("a class needs a name of plain text on one line")
+        return name
 
 
 class CocoFile(_Record):

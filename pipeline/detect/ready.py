@@ -27,8 +27,8 @@ def read_ready_boxes(file: Path, flight: Flight, least_score: float) -> dict[str
     """By photo name, for the photos that the file lists."""
     coco = read_json(CocoFile, file)
     by_file_name = defaultdict(list)
-    for name in [photo.name for photo in flight.photos] + [one.photo for one in flight.skipped]:
-        by_file_name[_parts(name)[0]].append(name)
+    for known in [photo.name for photo in flight.photos] + [one.photo for one in flight.skipped]:
+        by_file_name[_parts(known)[0]].append(known)
     photos = {photo.name: photo for photo in flight.photos}
     annotations, names = coco.annotations_by_image(), coco.names
     ready: dict[str, NamedBoxes] = {}

@@ -13,6 +13,7 @@ from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX, Features
 from pipeline.geometry.ground import bare_earth
 from pipeline.geometry.layout import lay_out
+from pipeline.geometry.lens import Lens
 from pipeline.geometry.matching import LEAST_MATCHES, Link, link, neighbours
 from pipeline.geometry.tagged import Tagged
 from pipeline.geometry.ties import Ties, follow
@@ -42,7 +43,8 @@ class Alignment:
     ground: Floats
 
     def cameras(self, photos: Sequence[Photo]) -> list[Camera]:
-        cameras, lenses = [], {}
+        cameras = []
+        lenses: dict[Lens, Lens] = {}
         for index, photo in enumerate(photos):
             lens, (focal, k1, k2) = photo.lens, self.optics[index].tolist()
             if not lens.calibrated:
@@ -135,7 +137,7 @@ def _solve(
         cameras = adjust(cameras, priors, essential, points, rough=True)
         fitting = _fitting(ties, cameras, drops, _ROUGH_TOLERANCE)
         cameras = anchored(cameras, priors, fitting.blocks(len(cameras)))
-        essential = essential.where(np.isfinite(essential.directions(cameras)).all(1))
+        essential = essential.with_rays(cameras)
         if len(fitting.point) > _SETTLED_SHARE * len(ties.point) or not len(essential.point):
             break
         points = essential.triangulate(cameras, drops)[0]
@@ -164,7 +166,7 @@ def _rises_to_common_ground(
 
 def _fitting(ties: Ties, cameras: Sequence[Camera], drops: Floats, tolerance: float) -> Ties:
     """Without the sights that do not fit, and without the photos that are then poorly held."""
-    usable = ties.where(np.isfinite(ties.directions(cameras)).all(1))
+    usable = ties.with_rays(cameras)
     if not len(usable.point):
         return usable
     fits = usable.misfits(cameras, usable.triangulate(cameras, drops)[0]) < tolerance

@@ -46,7 +46,7 @@ class Camera:
         """How far inside the frame each point is, as a share of its shorter side; else negative."""
         pixels, size = self.world_to_pixel(points), (self.lens.width, self.lens.height)
         inside = np.minimum(pixels, np.subtract(size, pixels)).min(1) / min(size)
-        return np.nan_to_num(inside, nan=-1)
+        return np.where(np.isnan(inside), -1, inside)
 
     def gsd_m(self, points: Floats) -> Floats:
         """The side of a square as large as the level ground under one pixel at each point."""

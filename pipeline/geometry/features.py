@@ -31,14 +31,18 @@ def find_features(preview: Pixels, factor: int) -> Features:
     if not spots:
         return Features(np.empty((0, 2), np.float32), np.empty((0, 128), np.uint8))
     spots, descriptors = sift.compute(small, spots)
-    xy = (cv2.KeyPoint.convert(spots) + 0.5) * factor * np.divide(grey.shape[::-1], size)
+    xy = (_places(spots) + 0.5) * factor * np.divide(grey.shape[::-1], size)
     return Features(xy.astype(np.float32), descriptors)
+
+
+def _places(spots: Sequence[cv2.KeyPoint]) -> Floats:
+    return np.asarray(cv2.KeyPoint.convert(spots))
 
 
 def _spread(spots: Sequence[cv2.KeyPoint], size: Ints) -> Sequence[cv2.KeyPoint]:
     """The strongest in each part of the frame, so that trees do not outshine a lawn."""
     if not spots:
         return []
-    cells = (cv2.KeyPoint.convert(spots) * _CELLS // size).astype(int) @ (1, _CELLS)
+    cells = (_places(spots) * _CELLS // size).astype(int) @ (1, _CELLS)
     strengths = np.array([spot.response for spot in spots])
     return [spots[i] for i in np.argsort(rank_within(cells, -strengths), kind="stable")[:_FEATURES]]

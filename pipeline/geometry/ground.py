@@ -65,7 +65,9 @@ def bare_earth(points: Floats, cell_m: float) -> Floats:
     order = np.lexsort((points[:, 2], cells[:, 1], cells[:, 0]))
     starts = np.flatnonzero(np.r_[True, np.diff(cells[order], axis=0).any(1)])
     sizes = np.diff(np.r_[starts, len(order)])
-    kept = points[order[starts + sizes // 3]]  # low, but not the lowest, which may be a mismatch
+    kept: Floats = points[
+        order[starts + sizes // 3]
+    ]  # low, but not the lowest, which may be a mismatch
     for _ in range(3):
         distances, nearest = KDTree(kept[:, :2]).query(
             kept[:, :2], k=range(1, min(25, len(kept)) + 1)

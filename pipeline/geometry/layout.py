@@ -78,7 +78,8 @@ def _at_full_size(solution: Floats, priors: Floats, holds: Floats, blocks: Ints)
     def about_middle(values: Floats) -> Floats:
         pulls = (holds * values)[:count]
         middles = np.bincount(blocks, pulls.real) + 1j * np.bincount(blocks, pulls.imag)
-        return values - np.r_[(middles / np.bincount(blocks, holds[:count]))[blocks], 0 * blocks]
+        middles /= np.bincount(blocks, holds[:count])
+        return np.concatenate([values[:count] - middles[blocks], values[count:]])
 
     ours, tags = about_middle(solution), about_middle(priors)
     along = np.bincount(both, holds * (ours.conj() * tags).real)

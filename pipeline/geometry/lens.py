@@ -53,7 +53,7 @@ class Lens:
         """NaN where the distortion model cannot be inverted, as in the corners of some lenses."""
         pixels = np.asarray(pixels, float).reshape(-1, 2)
         if not (any(self.distortion) and len(pixels)):
-            return (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
+            return np.asarray((pixels - (self.cx, self.cy)) / (self.fx, self.fy))
         rays = cv2.undistortPoints(
             pixels[:, None], self.matrix, np.array(self.distortion), criteria=_UNTIL_EXACT
         ).reshape(-1, 2)

@@ -95,7 +95,7 @@ def alike(first: Ints, second: Ints) -> Ints:
     mutual = top >= likeness.max(0)[best]
     likeness[rows, best] = 0
     distinct = 1 - top < _DISTINCTNESS**2 * (1 - likeness.max(1))
-    return np.column_stack([rows, best])[mutual & distinct].astype(np.int32)
+    return np.asarray(np.column_stack([rows, best])[mutual & distinct], np.int32)
 
 
 def _move_with_their_neighbours(places: Floats, shifts: Floats, frame: float) -> Ints:

@@ -21,6 +21,8 @@ _NO_HEIGHT = (
     "its height above the ground is not known and it overlaps no other photo; give --height"
 )
 _LEAST_MISFIT_RAD = 7e-4
+_WARP_RAD = np.radians(1)  # of a photo that few others hold, which even RTK does not mend
+_BEND_RAD = 1e-3  # within even the largest block
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Flo
         levers = ((places**2).sum(1) + (0.4 * drops_m[rows]) ** 2) / (narrow + wide)
         by_gimbal = np.radians(np.median([pose.attitude.tilt_sigma_deg for pose in poses])) ** 2 / 2
         by_gps = np.median([pose.vertical_sigma_m for pose in poses]) ** 2 / narrow / independent
-        tilt = 1 / (1 / by_gimbal + 1 / by_gps)
+        tilt = 1 / (1 / by_gimbal + 1 / by_gps) + _WARP_RAD**2 / len(rows) + _BEND_RAD**2
         block = np.sqrt(variance / independent * (1 + levers) + tilt * drops_m[rows] ** 2)
         sigmas[rows] = np.minimum(block, sigmas[rows])
     return sigmas

@@ -34,6 +34,10 @@ class Ties:
     def directions(self, cameras: Sequence[Camera]) -> Floats:
         return pixel_directions(cameras, self.photo, self.pixel)
 
+    def with_rays(self, cameras: Sequence[Camera]) -> "Ties":
+        """Without the sights in corners where a lens's distortion cannot be undone."""
+        return self.where(np.isfinite(self.directions(cameras)[:, 0]))
+
     def on_level_ground(self, cameras: Sequence[Camera], drops_m: Floats) -> Floats:
         """Each point, if the ground is `drops_m` below every camera."""
         starts = np.array([camera.centre for camera in cameras])[self.photo]

@@ -124,8 +124,8 @@ def taken_at(tags: Tags) -> datetime | None:
 
 
 def camera_name(tags: Tags) -> str:
-    parts = (tags.text("exif:Make", "tiff:Make"), tags.text("exif:Model", "tiff:Model"))
-    return " ".join(filter(None, parts)) or "unknown camera"
+    make, model = tags.text("exif:Make", "tiff:Make"), tags.text("exif:Model", "tiff:Model")
+    return f"{make} {model.removeprefix(make).strip()}".strip() or "unknown camera"
 
 
 def check_shows_colour(tags: Tags) -> None:

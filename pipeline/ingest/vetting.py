@@ -94,7 +94,7 @@ def _strays(photos: Sequence[Photo], source: Path) -> dict[str, str]:
     sizes = np.bincount(sites)
     home = int(np.flatnonzero(sites == sizes.argmax())[0])
     reasons = {}
-    for index in np.flatnonzero(sites != sites[home]):
+    for index in np.flatnonzero(sites != sites[home]).tolist():
         away = f"{np.linalg.norm(globe[index] - globe[home]) / 1000:.0f} km"
         size = sizes[sites[index]]
         if size == sizes.max() or (size > 2 and size > 0.02 * sizes.max()):
