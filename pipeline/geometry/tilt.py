@@ -43,8 +43,14 @@ def with_likely_tilt(
     if not usual.min() < _CLEARLY_BETTER * usual[0]:
         return tagged
     tilted = list(tagged.cameras)
-    for index in guessed:
-        tilted[index] = _tilted(tilted[index], _TILTS_DEG[usual.argmin()])
+    courses = np.gradient([tilted[index].centre[:2] @ (1, 1j) for index in guessed])
+    for index, course in zip(guessed, courses, strict=True):
+        camera = _tilted(tilted[index], _TILTS_DEG[usual.argmin()])
+        if photos[index].pose.attitude.yaw_deg is None:
+            # It now matters which way it looks, to choose its neighbours. Most look ahead.
+            turn = Rotation.from_euler("z", np.angle(course / 1j)).as_matrix()
+            camera = replace(camera, world_from_camera=turn @ camera.world_from_camera)
+        tilted[index] = camera
     return replace(tagged, cameras=tuple(tilted))
 
 
