@@ -68,9 +68,10 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _blank_is_none(cls, value: Any) -> Any:
+    def _blank_is_none(cls, value: Any, info: ValidationInfo) -> Any:
         """TOML and flags have no other way to take back what a lower layer sets."""
-        return value.strip() or None if isinstance(value, str) else value
+        is_optional = cls.model_fields[info.field_name or ""].default is None
+        return value.strip() or None if is_optional and isinstance(value, str) else value
 
     @field_validator("*", mode="before")
     @classmethod

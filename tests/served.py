@@ -1,5 +1,6 @@
 """A real `littermap serve` in a folder of its own, as an operator would start it."""
 
+import atexit
 import socket
 import subprocess
 import time
@@ -45,6 +46,7 @@ class Served:
                 stdout=log,
                 stderr=log,
             )
+        atexit.register(self.process.kill)  # in case it never gets ready
         eventually(lambda: "Ctrl+C" in self.printed() or self.process.poll() is not None)
         assert self.process.poll() is None, self.printed()
 
