@@ -142,7 +142,10 @@ def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Flo
         narrow, wide = np.maximum(np.linalg.eigvalsh(places.T @ places / len(rows)), 1e-6)
         levers = ((places**2).sum(1) + (0.4 * drops_m[rows]) ** 2) / (narrow + wide)
         by_gimbal = np.radians(np.median([pose.attitude.tilt_sigma_deg for pose in poses])) ** 2 / 2
-        by_gps = np.median([pose.vertical_sigma_m for pose in poses]) ** 2 / narrow / independent
+        vertical = np.median([pose.vertical_sigma_m for pose in poses]) ** 2
+        # Steady heights earn some trust, but a barometer's slow drift looks like tilt, not noise.
+        vertical = min(vertical, misses[rows, 2].var() + vertical * max(4 / len(rows), 0.25))
+        by_gps = vertical / narrow / independent
         tilt = 1 / (1 / by_gimbal + 1 / by_gps) + _WARP_RAD**2 / len(rows) + _BEND_RAD**2
         block = np.sqrt(variance / independent * (1 + levers) + tilt * drops_m[rows] ** 2)
         sigmas[rows] = np.minimum(block, sigmas[rows])
