@@ -44,10 +44,11 @@ def trigger(served, deployment, **parameters):
     """Seconds from the trigger to the final state, queueing and start-up included."""
     address = f"/deployments/{served.deployment(deployment)['id']}/create_flow_run"
     run = served.http.post(address, json={"parameters": parameters}).json()
-    while not run["end_time"] and run["state_type"] not in ("CRASHED", "FAILED"):
+    assert "state" in run, run
+    while run["state"]["type"] in ("SCHEDULED", "PENDING", "RUNNING"):
         time.sleep(1)
         run = served.http.get(f"/flow_runs/{run['id']}").json()
-    assert run["state_type"] == "COMPLETED", served.printed()
+    assert run["state"]["type"] == "COMPLETED", served.printed()
     spent = datetime.fromisoformat(run["end_time"]) - datetime.fromisoformat(run["created"])
     return spent.total_seconds(), run["state"]["message"]
 

@@ -22,6 +22,18 @@ def eventually(look):
     return found
 
 
+class _Patient(httpx.HTTPTransport):
+    """The server answers 503 while its database is busy, and Prefect's own client retries too."""
+
+    def handle_request(self, request):
+        for _ in range(10):
+            if (response := super().handle_request(request)).status_code != 503:
+                break
+            response.read()
+            time.sleep(1)
+        return response
+
+
 class Served:
     def __init__(self, folder, site_file, **environment):
         self.folder, self.data, self.out = folder, folder / "data", folder / "outputs"
@@ -33,7 +45,7 @@ class Served:
             self.port = spare.getsockname()[1]
         self.address = f"http://127.0.0.1:{self.port}"
         self.api = f"{self.address}/api"
-        self.http = httpx.Client(base_url=self.api, timeout=PATIENCE_S, trust_env=False)
+        self.http = httpx.Client(base_url=self.api, timeout=PATIENCE_S, transport=_Patient())
         finds_the_server = (ROOT / "prefect.toml").read_text().replace("4200", str(self.port))
         (folder / "prefect.toml").write_text(finds_the_server)
 
