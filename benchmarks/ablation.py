@@ -24,22 +24,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--crops", type=int, default=16_000, help="that each design is trained on")
     crops = parser.parse_args().crops
-    shared = [
-        "--epochs",
-        4,
-        "--crops-per-epoch",
-        crops // 4,
-        "--crop-px",
-        128,
-        "--batch",
-        16,
-        "--threads",
-        1,
-        "--workers",
-        0,
-        "--validation-crops",
-        400,
-    ]
+    shared = f"--epochs 2 --crops-per-epoch {crops // 2} --crop-px 128 --batch 32".split()
+    shared += ["--optimizer", "AdamW", "--learning-rate", "0.002", "--validation-crops", "400"]
+    shared += ["--threads", "1", "--workers", "0"]
     print("| Design | Parameters | mAP50 | mAP50-95 |\n| --- | --- | --- | --- |")
     for number, (title, design) in enumerate(ROWS.items()):
         folder = WORK / f"ablation-{crops}-{number}"

@@ -25,6 +25,10 @@ class ModelCard(BaseModel):
     # The longer side of the boxes that it was trained on.
     size_range_px: tuple[float, float] = (8, 256)
     plausible_box_m: dict[str, tuple[float, float]] = {}
+    # How common each kind is, against 1 for one that is not listed. It weighs on names only.
+    class_odds: dict[str, float] = {}
+    # On coarser ground a stone looks more and more like a bottle, so odds fall in proportion.
+    sharp_gsd_m: float | None = Field(None, gt=0)
     # Whether the classes' odds add up to the odds of litter, so that the kind can stay open.
     pooled: bool = False
     design: dict[str, str | bool] | None = None

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Floats, Ints, Texts
-from pipeline.detect.boxes import Boxes, pooled_scores, sides
+from pipeline.detect.boxes import Boxes, sides
 from pipeline.detect.classes import OTHER_LITTER
 from pipeline.detect.model_card import ModelCard
 
 _CLEAR_SHARE = 0.4  # of the odds, below which the likeliest kind is only a guess
-_ANY_SIZE_M = (1e-3, 1e3)
+_ANY_SIZE_M = (1e-4, 1e3)
+_PLAUSIBLE_SIGMAS = 4  # from the middle of a class's sizes to their limits
 _LEAST_SIZE_SHARE = 0.7  # of the smallest size that the model was trained on
 
 
@@ -26,21 +27,22 @@ def name_boxes(
 ) -> Named:
     """A class counts for nothing at an impossible size, and for less at an unusual one."""
     lengths_px = sides(boxes.corners).max(1)[:, None]
-    class_scores = boxes.class_scores.astype(float)
+    odds = boxes.class_scores / np.maximum(1 - boxes.class_scores.astype(float), 1e-6)
+    weights = np.array([card.class_odds.get(name, 1.0) for name in card.names])
     if card.plausible_box_m:
-        class_scores = class_scores * (lengths_px >= _LEAST_SIZE_SHARE * card.size_range_px[0])
-    fits = np.ones_like(class_scores)
-    if gsd_m is not None and card.plausible_box_m:
+        odds *= lengths_px >= _LEAST_SIZE_SHARE * card.size_range_px[0]
+    if gsd_m is not None:
+        scales_m = np.reshape(gsd_m, (-1, 1))
+        odds *= np.minimum(1, (card.sharp_gsd_m or np.inf) / scales_m)
         low, high = np.log([card.plausible_box_m.get(name, _ANY_SIZE_M) for name in card.names]).T
-        sizes = np.log(np.maximum(lengths_px * np.reshape(gsd_m, (-1, 1)), 1e-6))
-        spreads = (high - low) / 6
-        deviations = (sizes - (low + high) / 2) / spreads
-        class_scores = class_scores * (np.abs(deviations) <= 3)
-        fits = np.exp(-(deviations**2) / 2) / spreads
-    scores = pooled_scores(class_scores) if card.pooled else class_scores.max(1)
-    odds = fits * class_scores / np.maximum(1 - class_scores, 1e-6)
-    names = np.array(card.names, object)[odds.argmax(1)]
+        spreads = (high - low) / (2 * _PLAUSIBLE_SIGMAS)
+        deviations = (np.log(np.maximum(lengths_px * scales_m, 2e-4)) - (low + high) / 2) / spreads
+        odds *= np.abs(deviations) <= _PLAUSIBLE_SIGMAS
+        weights = weights * np.exp(-(deviations**2) / 2) / spreads
+    total = odds.sum(1) if card.pooled else odds.max(1)
+    scores, kinds = total / (1 + total), odds * weights
+    names = np.array(card.names, object)[kinds.argmax(1)]
     if card.pooled and OTHER_LITTER in card.names:
-        names[odds.max(1) < _CLEAR_SHARE * odds.sum(1)] = OTHER_LITTER
+        names[kinds.max(1) < _CLEAR_SHARE * kinds.sum(1)] = OTHER_LITTER
     rows = np.flatnonzero((scores >= least_score) & (scores > 0))
     return Named(rows, names[rows], scores[rows])

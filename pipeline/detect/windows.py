@@ -97,7 +97,9 @@ def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[W
         inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True)
     )
     crowded = np.asarray(work > whole.width * whole.height)
-    spared = [some[inside[:, crowded].sum(1) == 0] for inside, some in zip(within, peeks, strict=True)]
+    spared = [
+        some[inside[:, crowded].sum(1) == 0] for inside, some in zip(within, peeks, strict=True)
+    ]
     return [*spared, whole[crowded]]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from ultralytics.utils.torch_utils import init_seeds, select_device
 
-from pipeline.detect.classes import PLAUSIBLE_BOX_M
+from pipeline.detect.classes import CLASS_ODDS, PLAUSIBLE_BOX_M, SHARP_GSD_M
 from pipeline.detect.detector import Detector
 from pipeline.detect.model_card import ModelCard
 from pipeline.detect.model_file import open_model
@@ -62,7 +62,7 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
         if _has_work_left(folder, facts, settings):
             (folder / MODEL_NAME).unlink(missing_ok=True)  # of a shorter run, now carried on
             Trainer(network, crops, compositor, settings, folder, facts).train()
-        network, card = read_checkpoint(folder)
+        network, _ = read_checkpoint(folder)
         if verifier or settings.verifier_rounds:
             sources = _sources(crops["train"], compositor)
             card = _add_verifier(network, card, verifier, sources, settings, folder)
@@ -132,6 +132,9 @@ _COMPOSITED_SCALE = {
     "gsd_range_m": GSD_RANGE_M,
     "size_range_px": SIZE_RANGE_PX,
     "plausible_box_m": PLAUSIBLE_BOX_M,
+    "class_odds": CLASS_ODDS,
+    "sharp_gsd_m": SHARP_GSD_M,
+    "box_growth": 1.1,
 }
 
 
