@@ -72,7 +72,8 @@ def count_items(
     )
     placed += remembered[np.isfinite(remembered.gsd_m)]
     edits = edits_of(review, survey.photos, placed)
-    return describe(merge(placed, survey, coverage), placed, edits, survey, coverage), detection
+    things = merge(placed, survey, coverage)
+    return describe(things, placed, edits, survey, coverage, detection.threshold), detection
 
 
 def analyse(

@@ -152,3 +152,10 @@ def test_the_order_of_photos_does_not_matter(six_photos, order):
     found = count(survey_of(photos, features), boxes).items.counted_xy
     assert len(found) == len(expected)
     assert np.linalg.norm(found[:, None] - expected, axis=2).min(0).max() < 0.1
+
+
+def test_a_thing_seen_twice_is_doubted_only_if_its_scores_are_near_the_threshold(world, survey):
+    boxes = world.boxes(np.array([[14, 16, 0]]), missed=0)
+    twice = [some if index in (6, 7) else some[:0] for index, some in enumerate(boxes)]
+    assert count(survey, twice, threshold=0.2).of(0)["layer"].tolist() == ["items"]
+    assert "weakly, and in only 2 of" in count(survey, twice, threshold=0.8).of(0)["reason"].item()

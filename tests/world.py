@@ -147,7 +147,7 @@ class Count:
         return table[table["item_id"].isin(self.items.item_ids[self.marks == mark])]
 
 
-def count(survey, boxes, names=None):
+def count(survey, boxes, names=None, threshold=0):
     """`boxes` is as `World.boxes` gives it, and `names` has a class for each photo."""
     named = [
         NamedBoxes(
@@ -163,5 +163,7 @@ def count(survey, boxes, names=None):
     sightings = sightings[placed]
     columns = [*FIELDS, *(f"{field}_at" for field in FIELDS)]
     edits = pandas.DataFrame(None, range(len(sightings)), columns)
-    items = describe(merge(sightings, survey, coverage), sightings, edits, survey, coverage)
+    items = describe(
+        merge(sightings, survey, coverage), sightings, edits, survey, coverage, threshold
+    )
     return Count(items, np.vstack(boxes)[placed, 4].astype(int), coverage.seen)

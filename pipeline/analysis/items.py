@@ -15,6 +15,7 @@ from pipeline.publish.names import COUNTED, DOUBTFUL, REFUSED
 from pipeline.review.verdicts import CONFIRMED, REJECTED, UNREVIEWED
 
 _MANY_PHOTOS = 4
+_LEAST_SUPPORT = 0.5  # of the model's threshold
 _WELL_ABOVE_M = 1.0
 RADIUS_95 = 2.448  # in standard deviations, for a round Gaussian
 _GPS_BIAS_SIGMA_M = 1.5  # what plain GPS is off by for a whole flight, which no flight reveals
@@ -43,6 +44,7 @@ def describe(
     edits: pandas.DataFrame,
     survey: Survey,
     coverage: Coverage,
+    threshold: float = 0.0,
 ) -> Items:
     """`edits` holds what reviewers said of each sighting, and when."""
     seen = edits.assign(
@@ -71,7 +73,9 @@ def describe(
             "clearest": by_thing["clearness"].idxmax(),
         }
     )
-    table["reason"] = pandas.array(_doubts(things, table["views"].to_numpy()), str)
+    evidence = (things.above_ground_m, things.in_view, table["views"], by_thing["score"].sum())
+    doubts = [_doubt(*row, threshold) for row in zip(*evidence, strict=True)]
+    table["reason"] = pandas.array(doubts, str)
     doubted = (table["reason"] != "") & (table["verdict"] != CONFIRMED)
     table["layer"] = np.select(
         [table["verdict"] == REJECTED, doubted], [REFUSED, DOUBTFUL], COUNTED
@@ -103,12 +107,13 @@ def _voted(seen: pandas.DataFrame) -> pandas.Series:
     return votes.reset_index("name").groupby("thing")["name"].last().astype(object)
 
 
-def _doubts(things: Things, views: Ints) -> list[str]:
-    return [
-        f"it stands at least {height:.1f} m above the ground"
-        if height > _WELL_ABOVE_M
-        else f"it was detected in only 1 of the {in_view} photos that had it in plain view"
-        if seen == 1 and in_view >= _MANY_PHOTOS
-        else ""
-        for height, in_view, seen in zip(things.above_ground_m, things.in_view, views, strict=True)
-    ]
+def _doubt(above_ground_m: float, in_view: int, views: int, support: float, least: float) -> str:
+    """`support` is the sum of its scores, so a photo that missed it counts as a score of 0."""
+    if above_ground_m > _WELL_ABOVE_M:
+        return f"it stands at least {above_ground_m:.1f} m above the ground"
+    seldom = f"only {views} of the {in_view} photos that had it in plain view"
+    if in_view >= _MANY_PHOTOS and views == 1:
+        return f"it was detected in {seldom}"
+    if in_view >= _MANY_PHOTOS and support / in_view < _LEAST_SUPPORT * least:
+        return f"it was detected weakly, and in {seldom}"
+    return ""

@@ -5,6 +5,7 @@ import importlib
 import logging
 import sys
 from collections.abc import Sequence
+from copy import copy
 
 from pipeline import __version__
 from pipeline.errors import LittermapError, explain_os_error
@@ -23,6 +24,11 @@ COMMANDS = {
     "evaluate": "score a detector on labelled images",
     "export": "write a model file, or reviewed items as a dataset",
 }
+
+
+# This one looks up the stream for each message, so it follows any redirection.
+_TO_STDERR = copy(logging.lastResort) or logging.StreamHandler()
+_TO_STDERR.setLevel(logging.INFO)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -57,7 +63,7 @@ def _log_to_the_terminal() -> None:
     for stream in (sys.stdout, sys.stderr):  # Windows pipes cannot encode every name
         getattr(stream, "reconfigure", lambda errors: None)(errors="backslashreplace")
     log = logging.getLogger("pipeline")
-    log.handlers = [logging.StreamHandler()]
+    log.handlers = [_TO_STDERR]
     log.setLevel(logging.INFO)
     log.propagate = False
 

@@ -20,6 +20,8 @@ class OpenVinoRuntime:
     screens_first = True
 
     def __init__(self, model: ModelFile, precision: str | None = None) -> None:
+        # Its table of types is built on first use, and two threads that do so together deadlock.
+        openvino.Type.u8.to_dtype()
         core = openvino.Core()
         config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
         config |= {"INFERENCE_PRECISION_HINT": precision} if precision else {}
