@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "for a dataset: missions, as OUT/NAME",
     )
     add("--out", type=Path, required=True, help="FILE.onnx for a model, or a folder for a dataset")
+    add("--screen-logit", type=float, metavar="LOGIT", help="higher is faster, and misses more")
     add("--threshold", type=float, metavar="SCORE", help="the model's default lowest score")
     add(
         "--gsd-range",
@@ -42,6 +43,7 @@ def _model(options: argparse.Namespace) -> None:
         raise LittermapError("A model is made from one source. Give just one.")
     changes = {
         "threshold": options.threshold,
+        "screen_logit": options.screen_logit,
         "gsd_range_m": options.gsd_range and sorted(options.gsd_range),
     }
     card = export_model(

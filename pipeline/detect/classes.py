@@ -15,7 +15,7 @@ LENGTHS_M = {
 CLASSES = tuple(LENGTHS_M)
 
 # Bottles are the commonest thing that shows from the air, and the catch-all is a last resort.
-CLASS_ODDS = {"plastic_bottle": 1.8, OTHER_LITTER: 0.25}
+CLASS_ODDS = {"plastic_bottle": 2.2, OTHER_LITTER: 0.25}
 SHARP_GSD_M = 0.008  # the smallest can is then a dozen pixels long
 
 # The longer side of a box beyond which the name is refused. Wider than the above, since boxes are

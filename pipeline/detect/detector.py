@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.arrays import Bools, Pixels
+from pipeline.arrays import Floats, Pixels
 from pipeline.detect.boxes import Boxes, centres, from_output, one_per_thing, sides
 from pipeline.detect.model_card import PATCH_PX, SCREEN_CELL_PX, ModelCard
 from pipeline.detect.model_file import open_model
@@ -63,7 +63,7 @@ class Detector:
         whole = tiles(size, most, int(self.card.size_range_px[1]), exact=bool(self._fixed_size))
         groups = [whole]
         if screen and self.runtime.screens_first and self.card.screen_logit is not None:
-            groups = where_flagged(self._flags(pixels, size), whole, size)
+            groups = where_flagged(self._screened(pixels, size), whole, size)
         for windows in (batch for group in groups for batch in self._batches(group)):
             output = self.runtime.detect(windows.cut(pixels))
             owners, found = from_output(output, self.card.pooled, least_score)
@@ -75,15 +75,15 @@ class Detector:
         step = max(1, self.runtime.batch_px // (windows.width * windows.height))
         return (windows[start : start + step] for start in range(0, len(windows), step))
 
-    def _flags(self, pixels: Pixels, size: tuple[int, int]) -> Bools:
+    def _screened(self, pixels: Pixels, size: tuple[int, int]) -> Floats:
         columns, rows = (-(-length // SCREEN_CELL_PX) for length in size)
-        flags = np.zeros((2, rows, columns), bool)
+        excess = np.zeros((2, rows, columns), np.float32)
         for windows in self._batches(tiles(size, _SCREEN_TILE_PX, _SCREEN_OVERLAP_PX)):
-            raised = self.runtime.screen(windows.cut(pixels)) > self.card.screen_logit
+            raised = self.runtime.screen(windows.cut(pixels)) - (self.card.screen_logit or 0)
             for some, (x, y) in zip(raised, windows.origins // SCREEN_CELL_PX, strict=True):
-                part = flags[:, y : y + some.shape[1], x : x + some.shape[2]]
-                part |= some[:, : part.shape[1], : part.shape[2]]
-        return flags
+                part = excess[:, y : y + some.shape[1], x : x + some.shape[2]]
+                np.maximum(part, some[:, : part.shape[1], : part.shape[2]], out=part)
+        return excess
 
 
 _loading = threading.Lock()

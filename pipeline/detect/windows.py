@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +14,8 @@ STRIDE_PX = 32
 _SLACK_PX = 12  # two windows place the centre of one thing a little differently
 _EDGE_PX = 1.5
 _PADDING_GREY = 114
-# For small and for large things: the side of the flagged square, and the margin round it.
-_PEEKS = ((32, 32), (64, 64))
+_SMALL_PEEK_PX, _LARGE_PEEK_PX = 96, 160
+_DOUBT = 0.5  # in logits: a thing that the screen rates this much likelier small is taken as small
 
 
 @dataclass(frozen=True)
@@ -78,19 +78,18 @@ def tiles(
     return Windows(width, height, table[:, :2].astype(int), table[:, 2:])
 
 
-def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[Windows]:
+def where_flagged(excess: Floats, whole: Windows, size: tuple[int, int]) -> list[Windows]:
     """Small windows round the cells that the screen flagged, or whole tiles if cheaper.
 
-    `flags` is 2 x rows x columns, for small and for large things.
+    `excess` is 2 x rows x columns: how far the screen is over its threshold, for small things and
+    for large ones. A large window answers for both.
     """
-    large = _peeks(flags[1], *_PEEKS[1], size)
-    unanswered = flags[0].copy()
-    for x0, y0, x1, y1 in (large.cores // SCREEN_CELL_PX).astype(int):
-        unanswered[y0:y1, x0:x1] = False
-    peeks = [_peeks(unanswered, *_PEEKS[0], size), large]
+    answered = np.zeros(excess.shape[1:], bool)
+    small, large = excess
+    large = np.where(large > small - _DOUBT, large, 0)
     peeks = [
-        replace(some, cores=some.cores + np.array([-1, -1, 1, 1]) * SCREEN_CELL_PX / 2)
-        for some in peeks
+        _peeks(large, answered, _LARGE_PEEK_PX, size),
+        _peeks(small, answered, _SMALL_PEEK_PX, size),
     ]
     within = [_within(some.cores, whole.cores) for some in peeks]
     work = sum(
@@ -103,12 +102,19 @@ def where_flagged(flags: Bools, whole: Windows, size: tuple[int, int]) -> list[W
     return [*spared, whole[crowded]]
 
 
-def _peeks(flags: Bools, core: int, margin: int, size: tuple[int, int]) -> Windows:
-    corners = np.unique(np.argwhere(flags)[:, ::-1] * SCREEN_CELL_PX // core, axis=0) * core
-    side = core + 2 * margin
-    last = [max(0, _rounded_up(length - side)) for length in size]
-    cores = np.hstack([corners, np.minimum(corners + core, size)])
-    return Windows(side, side, np.clip(corners - margin, 0, last), cores)
+def _peeks(excess: Floats, answered: Bools, side: int, size: tuple[int, int]) -> Windows:
+    """A window answers for its cell and those next to it, which it marks in `answered`."""
+    flagged, cells = np.argwhere(excess > 0), []
+    for row, column in flagged[np.argsort(-excess[excess > 0], kind="stable")].tolist():
+        if not answered[row, column]:
+            answered[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
+            cells.append((column, row))
+    middles = (np.reshape(cells, (-1, 2)) + 0.5) * SCREEN_CELL_PX
+    origins = np.clip(middles - side / 2, 0, np.maximum(np.subtract(size, side), 0)).astype(int)
+    reach = 1.5 * SCREEN_CELL_PX
+    return Windows(
+        side, side, origins, np.hstack([middles - reach, middles + reach]).clip(0, size * 2)
+    )
 
 
 def _within(inner: Floats, outer: Floats) -> Bools:

@@ -26,13 +26,9 @@ class Screen(nn.Sequential):
         assert logits.bias is not None
         nn.init.constant_(logits.bias, -4)
 
-    def forward(self, input: Tensor) -> Tensor:
-        logits: Tensor = super().forward(input - 0.45)
-        return logits
 
-
-def screen_loss(logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
-    """One of the four cells round each thing's centre must fire, and none clear of all things."""
+def screen_loss(logits: Tensor, batch: dict[str, Tensor], wanted: Tensor | float = 1.0) -> Tensor:
+    """One of the four cells round each wanted thing must fire, and none clear of all things."""
     side = logits.shape[-1] * SCREEN_CELL_PX
     cells = (torch.arange(logits.shape[-1], device=logits.device) + 0.5) * SCREEN_CELL_PX
     boxes, owners = batch["bboxes"] * side, batch["batch_idx"].long()
@@ -51,5 +47,8 @@ def screen_loss(logits: Tensor, batch: dict[str, Tensor]) -> Tensor:
     touched = within((boxes[:, 2:] / 2).clamp(min=SCREEN_CELL_PX))
     excused = torch.stack([touched, touched & ~small[:, None, None]], 1)
     clear = torch.zeros_like(logits).index_add_(0, owners, excused.to(logits.dtype)) == 0
-    missed, raised = functional.softplus(-best).sum(), functional.softplus(logits[clear]).sum()
+    missed, raised = (
+        (wanted * functional.softplus(-best)).sum(),
+        functional.softplus(logits[clear]).sum(),
+    )
     return (_MISS_WEIGHT * missed + raised) / max(1, len(boxes))

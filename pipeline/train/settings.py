@@ -41,6 +41,9 @@ class TrainSettings(Design):
         "ImageNet weights; default: none, or 3 when fine-tuning a model that has one",
     )
     proposals_per_round: int = Field(20_000, gt=1, description="new boxes in a verifier round")
+    screen_rounds: int = Field(
+        0, ge=0, description="litter-lite, composite: rounds in which the screen learns alone"
+    )
     workers: int = Field(1, ge=0, description="processes that make crops")
     threads: int | None = Field(None, gt=0, description="CPU threads for the network")
     device: str | None = Field(None, description="cpu, mps or a CUDA index; default: the best")

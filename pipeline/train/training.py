@@ -23,6 +23,7 @@ from pipeline.train.export import MODEL_NAME, read_checkpoint, write_model
 from pipeline.train.fine_tuning import extended
 from pipeline.train.materials import Materials, gather
 from pipeline.train.proposals import Source
+from pipeline.train.screen_training import sharpen_screen
 from pipeline.train.settings import Design, Recipe, TrainSettings
 from pipeline.train.thresholds import with_thresholds
 from pipeline.train.trainer import Trainer
@@ -39,6 +40,7 @@ _FREE_SETTINGS = {
     "ground_gsd",
     "mine_every",
     "verifier_rounds",
+    "screen_rounds",
     "proposals_per_round",
 }
 _FINE_TUNING_ROUNDS = 3
@@ -66,6 +68,9 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
         if verifier or settings.verifier_rounds:
             sources = _sources(crops["train"], compositor)
             card = _add_verifier(network, card, verifier, sources, settings, folder)
+        if network.screen and compositor and settings.screen_rounds:
+            teacher, rng = _detector(network, card, settings), np.random.default_rng(settings.seed)
+            sharpen_screen(network.screen, teacher, compositor, settings.screen_rounds, rng)
         screening = {"screen_logit": 0.0 if network.screen else None}
         card = with_thresholds(
             _detector(network, card.model_copy(update=screening), settings), crops["val"]
