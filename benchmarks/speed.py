@@ -13,7 +13,7 @@ from benchmarks.big_photos import GSD_M, HEIGHT, WIDTH, write_photos
 from benchmarks.command import WORK, littermap, reference_data
 from pipeline.detect.boxes import ious
 
-AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}
 FLIGHT_PHOTOS = 200
 
 
@@ -103,8 +103,8 @@ def main() -> None:
     if quick:
         return
     detect("The same with `--no-screen`", sparse, peer, "--no-screen")
-    detect("300 pieces a photo", write_photos(reference, WORK / "littered", 20, 300), peer)
-    slow_peer = peer_seconds(sparse.parent, 2, AVX2)
+    detect("300 pieces a photo", write_photos(reference, WORK / "littered", 16, 300), peer)
+    slow_peer = peer_seconds(sparse.parent, 1, AVX2)
     detect("`littermap detect` held to AVX2", sparse, slow_peer, environment=AVX2)
     whole_run(reference, peer)
 

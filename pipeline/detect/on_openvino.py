@@ -1,5 +1,6 @@
 """Runs a model on the CPU, in bfloat16 where the chip has it."""
 
+import os
 import threading
 from typing import Any
 
@@ -13,18 +14,21 @@ from pipeline.detect.model_file import ModelFile
 from pipeline.errors import LittermapError
 from pipeline.parallel import worker_count
 
+# OpenVINO must know of a limit set on oneDNN, or it asks for kernels that oneDNN withholds.
+if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+    os.environ.setdefault("OV_CPU_MAX_ISA", limit)
+
 
 class OpenVinoRuntime:
     tile_px = 1088
     batch_px = 150_000
     screens_first = True
 
-    def __init__(self, model: ModelFile, precision: str | None = None) -> None:
+    def __init__(self, model: ModelFile) -> None:
         # Its table of types is built on first use, and two threads that do so together deadlock.
         openvino.Type.u8.to_dtype()
         core = openvino.Core()
         config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
-        config |= {"INFERENCE_PRECISION_HINT": precision} if precision else {}
         self._classes = len(model.card.names)
         try:
             graph = core.read_model(model.onnx)
