@@ -31,7 +31,7 @@ def sharpen_screen(
 ) -> None:
     """Each round adds littered scenes, and finds anew the bare ground that the screen flags."""
     optimizer = torch.optim.AdamW(screen.parameters(), weight_decay=0.02, fused=True)
-    screen.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    screen.to(memory_format=torch.channels_last)
     littered: list[Scene] = []
     bare: list[Scene] = []
     for number in range(rounds):
