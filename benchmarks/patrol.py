@@ -1,16 +1,14 @@
 """From pixels to map on the simulated park patrol, with held-out ground and litter."""
 
-import json
 import tempfile
 from pathlib import Path
 
-import geopandas
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from benchmarks.command import WORK, reference_data
-from pipeline.analysis.density import estimate_density
+from benchmarks.truth import beside_truth
 from pipeline.mission import Request, process_mission
 from pipeline.settings import Settings
 from pipeline.simulate.flight import Simulated, simulate
@@ -24,33 +22,13 @@ def measure(seed: int, training: Path, out: Path) -> list[float]:
     if not (made := Simulated(WORK / f"patrol-{seed}")).boxes.exists():
         simulate(Scenario(seed=seed, held_out=True, **real), made.folder)
     run = process_mission(Request(made.photos, out, f"seed-{seed}")).folder
-    items, coverage = (
-        geopandas.read_file(run / "litter.gpkg", layer=n) for n in ("items", "coverage")
-    )
-    truth = json.loads(made.truth.read_text())
-    true, found = (
-        np.array([(i["easting"], i["northing"]) for i in truth["items"]]),
-        items.get_coordinates().to_numpy(),
-    )
-
-    # As written, with no fit to the truth.
-    rasters = (
-        estimate_density(xy, coverage.geometry[0], truth["epsg"], 2.0).raster
-        for xy in (found, true)
-    )
-    cells = np.array([np.ravel(list(raster.blocks.values())) for raster in rasters])
-    cells = cells[:, np.isfinite(cells).all(0)]
-    hot = cells > Settings().hotspot_per_m2
-    distances = cdist(found, true)
+    got = beside_truth(made, run)
+    hot = got.densities > Settings().hotspot_per_m2
+    distances = cdist(got.found, got.true)
     rows, columns = linear_sum_assignment(np.minimum(distances, _NO_MATCH_M) ** 2)
-    within = (distances[rows, columns] <= items["error_m"].to_numpy()[rows]).sum() / len(found)
-    return [
-        len(found),
-        len(true),
-        np.corrcoef(cells)[0, 1],
-        hot.all(0).sum() / hot.any(0).sum(),
-        within,
-    ]
+    within = (distances[rows, columns] <= got.errors_m[rows]).sum() / len(got.found)
+    iou = hot.all(0).sum() / hot.any(0).sum()
+    return [len(got.found), len(got.true), got.correlation, iou, within]
 
 
 def main() -> None:

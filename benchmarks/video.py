@@ -4,15 +4,11 @@ The first run films the flight, which takes a minute or two, and keeps it in out
 """
 
 import argparse
-import json
 import tempfile
 from pathlib import Path
 
-import geopandas
-import numpy as np
-
 from benchmarks.command import WORK, littermap, reference_data
-from pipeline.analysis.density import estimate_density
+from benchmarks.truth import beside_truth
 from pipeline.ingest.video import open_video
 from pipeline.simulate.cruise import Cruise
 from pipeline.simulate.filming import write_tlog
@@ -39,21 +35,6 @@ def filmed(photos: int = 50) -> tuple[Simulated, Cruise]:
     return made, Cruise(Patrol(scenario))
 
 
-def accuracy(made: Simulated, run: Path) -> tuple[int, int, float]:
-    """Items found, true items, and the correlation of their densities, with no fit to the truth."""
-    items, coverage = (
-        geopandas.read_file(run / "litter.gpkg", layer=name) for name in ("items", "coverage")
-    )
-    truth = json.loads(made.truth.read_text())
-    true = np.array([(item["easting"], item["northing"]) for item in truth["items"]])
-    rasters = (
-        estimate_density(xy, coverage.geometry[0], truth["epsg"], 2.0).raster
-        for xy in (items.get_coordinates().to_numpy(), true)
-    )
-    cells = np.array([np.ravel(list(raster.blocks.values())) for raster in rasters])
-    return len(items), len(true), np.corrcoef(cells[:, np.isfinite(cells).all(0)])[0, 1]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=50, help="size of the site, in photos")
@@ -70,9 +51,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as out:
             arguments = ("run", made.video, "--out", out, "--name", name, *log, *boxes)
             first, again = littermap(*arguments), littermap(*arguments)
-            items, true, correlation = accuracy(made, Path(out, name, "latest"))
+            got = beside_truth(made, Path(out, name, "latest"))
         times = " | ".join(f"{s:.1f} s" for s in (plays_s, first.seconds, again.seconds))
-        print(f"| {name} | {items} | {true} | {correlation:.3f} | {times} |", flush=True)
+        counts = f"{len(got.found)} | {len(got.true)}"
+        print(f"| {name} | {counts} | {got.correlation:.3f} | {times} |", flush=True)
 
 
 if __name__ == "__main__":
