@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from pipeline.analysis.coverage import find_coverage
 from pipeline.examination import Examine, examine_here
@@ -15,7 +15,7 @@ from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.flight import read_flight
 from pipeline.ingest.vetting import require_photos
 from pipeline.looking import Looking
-from pipeline.parallel import Progress, no_progress
+from pipeline.parallel import Progress, Result, no_progress
 from pipeline.publish import names
 from pipeline.publish.mission_folder import MissionFolder, claim
 from pipeline.publish.report import write_report
@@ -25,7 +25,6 @@ from pipeline.settings import Settings, site_settings
 from pipeline.stages import analyse, count_items, place_mosaic, survey_flight, write_afresh
 
 log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 
 
 class Runner(Protocol):

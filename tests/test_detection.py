@@ -28,7 +28,7 @@ def squares_in(picture):
 
 
 class SeesWhiteSquares:
-    name, tile_px, batch_px, screens_first = "stand-in", 320, 200_000, True
+    tile_px, batch_px, screens_first = 320, 200_000, True
 
     def __init__(self):
         self.pixels_searched = 0

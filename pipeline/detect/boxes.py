@@ -56,9 +56,13 @@ def ious(first: Floats, second: Floats) -> Floats:
     return np.asarray(shared / np.maximum(joint, 1e-9))
 
 
+def as_odds(scores: Floats) -> Floats:
+    return np.asarray(scores / np.maximum(1 - scores, 1e-6))
+
+
 def pooled_scores(class_scores: Floats) -> Floats:
     """The chance of being any of the classes, for a model whose odds add up."""
-    odds = (class_scores / np.maximum(1 - class_scores, 1e-6)).sum(-1)
+    odds = as_odds(class_scores).sum(-1)
     return np.asarray(odds / (1 + odds))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Floats, Ints, Texts
-from pipeline.detect.boxes import Boxes, sides
+from pipeline.detect.boxes import Boxes, as_odds, sides
 from pipeline.detect.classes import OTHER_LITTER
 from pipeline.detect.model_card import ModelCard
 
@@ -27,7 +27,7 @@ def name_boxes(
 ) -> Named:
     """A class counts for nothing at an impossible size, and for less at an unusual one."""
     lengths_px = sides(boxes.corners).max(1)[:, None]
-    odds = boxes.class_scores / np.maximum(1 - boxes.class_scores.astype(float), 1e-6)
+    odds = as_odds(boxes.class_scores.astype(float))
     weights = np.array([card.class_odds.get(name, 1.0) for name in card.names])
     if card.plausible_box_m:
         odds *= lengths_px >= _LEAST_SIZE_SHARE * card.size_range_px[0]

@@ -41,8 +41,6 @@ class OpenVinoRuntime:
             raise LittermapError(f"OpenVINO cannot run {model.path}. Export it again.") from error
         self._fixed_batch = graph.input(0).partial_shape[0].get_max_length()
         self._path = model.path
-        used = self._detector.compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
-        self.name = f"OpenVINO {used}"
 
     def detect(self, batch: Pixels) -> Floats:
         if self._fixed_batch > 0:
@@ -83,11 +81,11 @@ class _Network:
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type().scale(255.0)
         steps.output().tensor().set_element_type(openvino.Type.f32)
-        self.compiled = core.compile_model(steps.build(), "CPU", config)
+        self._compiled = core.compile_model(steps.build(), "CPU", config)
         self._threads = threading.local()
 
     def __call__(self, batch: Pixels) -> Floats:
         if not hasattr(self._threads, "request"):
-            self._threads.request = self.compiled.create_infer_request()
+            self._threads.request = self._compiled.create_infer_request()
         output: Floats = self._threads.request.infer([batch], share_inputs=True)[0]
         return output

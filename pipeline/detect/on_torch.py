@@ -18,7 +18,7 @@ class TorchRuntime:
     screens_first = False  # a GPU searches every pixel faster than photos can be decoded
 
     def __init__(self, model: ModelFile, device: str) -> None:
-        self.name, self._device = f"torch {device}", torch.device(device)
+        self._device = torch.device(device)
         network = network_of(model) if model.card.design else read_ultralytics(model.path)[0]
         self._network: Any = network.fuse(verbose=False).eval().to(self._device)
         self._turn = threading.Lock()  # Ultralytics' head keeps its anchors between calls

@@ -13,7 +13,6 @@ from pipeline.settings import Device
 class Runtime(Protocol):
     """Takes batches of RGB bytes, from any thread."""
 
-    name: str
     tile_px: int  # the side of a tile that it runs well
     batch_px: int  # and the pixels in a batch
     screens_first: bool  # whether that saves it time
