@@ -3,13 +3,16 @@ import json
 import shutil
 
 import cv2
+import geopandas
 import numpy as np
 import pyogrio
 import pytest
 import rasterio
+import shapely
 from lxml import etree
 
-from pipeline.publish.geopackage import read_layer
+from pipeline.publish.geopackage import Features, read_layer, write_geopackage
+from pipeline.publish.qgis_styles import overview_styles
 from pipeline.settings import Settings
 from tests.made_up_runs import heap, in_qgis, made_up_run, pages_of, pictures_in
 
@@ -85,6 +88,13 @@ def test_an_item_shows_its_photo_in_its_form_and_its_tip(opened):
     for items in (opened[0]["layers"]["items"], opened[2]):
         assert 'src="data:image/jpeg;base64,/9j/' in items["tip"]
         assert 'src="data:image/jpeg;base64,/9j/' in items["form"]
+
+
+def test_a_geopackage_holds_nothing_of_an_earlier_try(tmp_path):
+    dot = Features(geopandas.GeoDataFrame(geometry=[shapely.Point(0, 0)], crs=4326), "Point")
+    for name in ("hotspots", "coverage"):
+        write_geopackage(tmp_path / "a.gpkg", {name: dot}, overview_styles())
+    assert set(pyogrio.list_layers(tmp_path / "a.gpkg")[:, 0]) == {"coverage", "layer_styles"}
 
 
 def test_no_cell_of_the_spreadsheet_is_a_formula(run):

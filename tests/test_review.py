@@ -5,10 +5,14 @@ from contextlib import closing, contextmanager
 
 import cv2
 import numpy as np
+import pandas
+import pyogrio
 import pytest
 
+from pipeline.nightly import Night
 from pipeline.publish.geopackage import read_layer
 from pipeline.publish.mission_folder import MissionFolder
+from pipeline.review.as_written import CORNERS
 from pipeline.train.datasets import read_labelled
 from tests.made_up_runs import heap, in_system_python, made_up_run
 
@@ -19,10 +23,11 @@ application = QgsApplication([], False, sys.argv[2])
 application.initQgis()
 layer = QgsVectorLayer(sys.argv[1] + "|layername=items")
 layer.startEditing()
-edits = [(1, "verdict", "rejected"), (2, "verdict", "confirmed"), (2, "class", "轮胎")]
+one, two, three, *_ = sorted(layer.allFeatureIds())
+edits = [(one, "verdict", "rejected"), (two, "verdict", "confirmed"), (two, "class", "轮胎")]
 for fid, field, value in edits:
     assert layer.changeAttributeValue(fid, layer.fields().indexOf(field), value)
-assert layer.deleteFeature(3) and layer.commitChanges()
+assert layer.deleteFeature(three) and layer.commitChanges()
 os._exit(0)  # as if QGIS were still open
 """
 
@@ -49,6 +54,26 @@ def verdict(value, item=1, layer="items"):
 
 def verdicts(run):
     return {box.verdict for box in MissionFolder(run.parent).review().boxes}
+
+
+def places_by_fid(run):
+    layers = ("items", "doubtful", "rejected")
+    tables = (pyogrio.read_dataframe(run / "litter.gpkg", n, fid_as_index=True) for n in layers)
+    return {fid: place for table in tables for fid, place in table.geometry.items()}
+
+
+def run_with_boxes(out, *lefts):
+    """Item n has one box, 100 px square, at the nth of `lefts` in the same photo."""
+    run = made_up_run(out, "park", heap(0, 0, len(lefts)))
+    written = pandas.read_parquet(run / ".as-written.parquet").drop_duplicates("item_id")
+    written = written.sort_values("item_id").assign(digest="one photo")
+    written[CORNERS] = [(left, 0.0, left + 100, 100.0) for left in lefts]
+    written.to_parquet(run / ".as-written.parquet")
+    return run
+
+
+def verdicts_by_left(run):
+    return {box.corners[0]: box.verdict for box in MissionFolder(run.parent).review().boxes}
 
 
 @pytest.fixture
@@ -89,6 +114,7 @@ def test_a_verdict_survives_three_reruns_and_can_be_undone(rerun, own_flight, tm
         execute(verdict("confirmed", right.item_id))
         execute(f"UPDATE items SET class = 'tyre' WHERE item_id = {right.item_id}")
         second = rerun()
+        assert places_by_fid(second) == places_by_fid(first)
         assert holds(second) == len(read_layer(first / "litter.gpkg", "items")) - 1
 
     # A new photo, with the old runs gone.
@@ -122,6 +148,25 @@ def test_the_newest_edit_wins_whichever_run_it_is_in(tmp_path):
     assert verdicts(new) == {"unreviewed"}
 
 
+def test_overlapping_items_keep_their_own_verdicts(tmp_path):
+    run = run_with_boxes(tmp_path, 0, 10)
+    edit(run, verdict("rejected", 2))
+    assert verdicts_by_left(run) == {10: "rejected"}
+    edit(run, verdict("confirmed", 1))
+    assert verdicts_by_left(run) == {0: "confirmed", 10: "rejected"}
+
+
+def test_a_verdict_on_another_models_box_replaces_the_one_that_it_took_over(tmp_path):
+    edit(run_with_boxes(tmp_path, 0), verdict("confirmed"))
+    edit(new := run_with_boxes(tmp_path, 50), verdict("rejected"))  # they overlap by a third
+    assert verdicts_by_left(new) == {0: "rejected"}
+
+
+def test_an_edit_saved_late_cannot_land_on_another_item_of_a_newer_run(tmp_path):
+    old, new = (places_by_fid(made_up_run(tmp_path, "park", heap(0, 0, n))) for n in (12, 13))
+    assert (len(old), len(new), len(old | new)) == (12, 13, 25)
+
+
 def test_gathering_changes_nothing_in_the_run(tmp_path):
     run = made_up_run(tmp_path, "park", heap(0, 0))
     with editing(run) as execute:
@@ -141,7 +186,7 @@ def test_a_mistyped_verdict_is_named_and_loses_no_other(tmp_path, littermap):
 
 
 def test_reviewed_items_export_as_a_dataset_that_training_reads(rerun, littermap, tmp_path):
-    run, data = rerun(), tmp_path / "data"
+    run, data = rerun(), tmp_path / "data" / "reviewed"
     assert "no reviewed item" in littermap("export", run.parent, "--out", data, code=1)
     items = read_layer(run / "litter.gpkg", "items")
     good, bad = items.loc[items.distance(items.union_all().centroid).argsort()[[0, 1]], "item_id"]
@@ -149,6 +194,7 @@ def test_reviewed_items_export_as_a_dataset_that_training_reads(rerun, littermap
     edit(run, f"UPDATE items SET class = 'tyre' WHERE item_id = {good}")
     littermap("export", run.parent, run, "--out", data)
 
+    assert Night(data.parent, tmp_path / "out").candidates() == []
     tiles, views = read_labelled(data), items.set_index("item_id")["views"]
     assert len(tiles) == views[good] + views[bad]
     assert {label.name for tile in tiles for label in tile.labels} == {"tyre"}

@@ -21,11 +21,14 @@ from pipeline.publish.qgis_styles import Element, as_text
 class Features:
     table: geopandas.GeoDataFrame
     geometry_type: str  # stated, since an empty layer cannot show it
+    indexed: bool = True
 
 
 def write_geopackage(
     path: Path, layers: Mapping[str, Features], styles: Mapping[str, Element]
 ) -> None:
+    """Replaces any file that is there."""
+    path.unlink(missing_ok=True)  # GDAL would keep its other tables
     defaults = pandas.DataFrame(
         {
             "f_table_catalog": "",
@@ -55,6 +58,7 @@ def write_geopackage(
                 use_arrow=True,
                 promote_to_multi=layer.geometry_type.startswith("Multi"),
                 dataset_options={"VERSION": "1.2"},  # later ones make older QGIS warn
+                layer_options={"SPATIAL_INDEX": layer.indexed},
             )
         pyogrio.write_dataframe(defaults, path, "layer_styles", "GPKG", layer_options={"FID": "id"})
     except (DataSourceError, DataLayerError) as error:

@@ -1,5 +1,6 @@
 """The layers of litter.gpkg."""
 
+from dataclasses import replace
 from typing import Any
 
 import geopandas
@@ -10,10 +11,14 @@ import shapely
 
 from pipeline.analysis.items import RADIUS_95
 from pipeline.analysis.zones import counted_grounds
+from pipeline.arrays import Ints
+from pipeline.cache import key_of
 from pipeline.findings import Findings
 from pipeline.publish import names
 from pipeline.publish.geopackage import Features
 from pipeline.review.as_written import CORNERS
+
+_LARGEST_FID = 2**31 - 1  # some programs read only 32 bits
 
 
 def layers_of(found: Findings) -> dict[str, Features]:
@@ -27,7 +32,7 @@ def layers_of(found: Findings) -> dict[str, Features]:
             geopandas.GeoDataFrame(table, geometry=np.array(shapes, object), crs=epsg), kind
         )
 
-    items = found.items.table.drop(columns=["crops", "crop_row"])
+    items = found.items.table.drop(columns=["crops", "crop_row"]).assign(fid=_feature_ids)
     if found.settings.imagery:
         items["crop"] = pandas.array(found.crops, pandas.ArrowDtype(pyarrow.binary()))
     layers = {}
@@ -51,19 +56,36 @@ def layers_of(found: Findings) -> dict[str, Features]:
         "kind": pandas.array([stop.kind for stop in route.stops], str),
         "items": np.array([stop.items for stop in route.stops], int),
     }
-    return layers | {
-        "sightings": layer(
-            _sightings(found), shapely.points(found.items.sightings.points[:, :2]), "Point"
-        ),
-        "hotspots": layer(
-            hotspots.drop(columns="geometry"), hotspots.geometry, "Polygon", dated=True
-        ),
-        "photos": layer(_photos(found), shapely.points(found.survey.centres[:, :2]), "Point"),
-        "coverage": layer({"area_m2": [round(seen.area, 1)]}, [seen], "MultiPolygon", dated=True),
-        "route": layer(pandas.DataFrame([totals])[: len(walk)], walk, "LineString"),
-        "stops": layer(stops, shapely.points(route.xy), "Point"),
-        "zones": _zones(found.zones),
-    }
+    sightings = layer(
+        _sightings(found), shapely.points(found.items.sightings.points[:, :2]), "Point"
+    )
+    return (
+        layers
+        | {
+            "sightings": replace(sightings, indexed=False),  # an index trebles the time to write it
+            "hotspots": layer(
+                hotspots.drop(columns="geometry"), hotspots.geometry, "Polygon", dated=True
+            ),
+            "photos": layer(_photos(found), shapely.points(found.survey.centres[:, :2]), "Point"),
+            "coverage": layer(
+                {"area_m2": [round(seen.area, 1)]}, [seen], "MultiPolygon", dated=True
+            ),
+            "route": layer(pandas.DataFrame([totals])[: len(walk)], walk, "LineString"),
+            "stops": layer(stops, shapely.points(route.xy), "Point"),
+            "zones": _zones(found.zones),
+        }
+    )
+
+
+def _feature_ids(items: pandas.DataFrame) -> Ints:
+    """The same in two runs only for the same thing, whatever its verdict.
+
+    QGIS saves edits by these, and through `latest` it may save them to a newer run than it showed.
+    """
+    xy = items[["easting", "northing"]].to_numpy(float)
+    order = np.lexsort((xy[:, 0], -xy[:, 1]))
+    first = 1 + int(key_of(xy[order].tobytes()), 16) % (_LARGEST_FID - len(xy))
+    return np.asarray(first + order.argsort())
 
 
 def _sightings(found: Findings) -> dict[str, Any]:

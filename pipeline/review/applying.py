@@ -7,12 +7,9 @@ import pandas
 
 from pipeline.analysis.sightings import Sightings
 from pipeline.arrays import rows_by_group
-from pipeline.detect.boxes import ious
 from pipeline.detect.ready import NamedBoxes
 from pipeline.ingest.photo import Photo
-from pipeline.review.verdicts import FIELDS, UNREVIEWED, Review, ReviewedBox
-
-_SAME_THING_IOU = 0.25  # another model draws another box
+from pipeline.review.verdicts import FIELDS, UNREVIEWED, Review, ReviewedBox, heirs
 
 
 def _matches(
@@ -22,15 +19,9 @@ def _matches(
     by_photo, rows_of = review.by_photo(), dict(rows_by_group(sightings.photo))
     for index, photo in enumerate(photos):
         rows = rows_of.get(index, np.empty(0, int))
-        for box in by_photo.get(photo.digest, []):
-            corners = sightings.corners[rows]
-            likeness = ious(np.array([box.corners]), corners)[0]
-            likeness[np.abs(corners - box.corners).max(1) < 0.1] = 2  # a box may have no area
-            yield (
-                index,
-                box,
-                rows[likeness.argmax()] if (likeness > _SAME_THING_IOU).any() else None,
-            )
+        boxes = by_photo.get(photo.digest, [])
+        for box, heir in zip(boxes, heirs(boxes, sightings.corners[rows])[0], strict=True):
+            yield index, box, rows[heir] if heir >= 0 else None
 
 
 def undetected(review: Review, photos: Sequence[Photo], sightings: Sightings) -> list[NamedBoxes]:

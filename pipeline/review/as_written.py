@@ -8,7 +8,7 @@ import pandas
 from pipeline.analysis.items import Items
 from pipeline.ingest.photo import Photo
 from pipeline.publish import names
-from pipeline.review.verdicts import FIELDS, Box
+from pipeline.review.verdicts import FIELDS
 
 CORNERS = ["x_min", "y_min", "x_max", "y_max"]
 
@@ -28,7 +28,3 @@ def write_as_written(run: Path, items: Items, photos: tuple[Photo, ...]) -> None
 
 def read_as_written(run: Path) -> pandas.DataFrame:
     return pandas.read_parquet(run / names.AS_WRITTEN)
-
-
-def box_of(row: dict[str, object]) -> Box:
-    return Box.model_validate(row | {"corners": [row[corner] for corner in CORNERS]})

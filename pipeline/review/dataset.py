@@ -13,6 +13,7 @@ from pipeline.errors import LittermapError
 from pipeline.files import write_json
 from pipeline.ingest.decode import decode, encode_jpeg
 from pipeline.ingest.flight import read_flight
+from pipeline.ingest.folder import RESULTS_MARK
 from pipeline.publish.mission_folder import MissionFolder
 from pipeline.review.as_written import CORNERS, read_as_written
 from pipeline.review.verdicts import REJECTED, UNREVIEWED
@@ -29,8 +30,11 @@ def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, 
 
     Returns how many tiles and how many boxes it wrote.
     """
-    if (out / _LABELS).exists() and not (out / _MARK).exists():
-        raise LittermapError(f"{out} holds another dataset. Give another --out.")
+    if not (out / _MARK).exists() and any(out.glob("[!.]*")):
+        raise LittermapError(f"{out} holds another dataset or other files. Give another --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    for mark in (_MARK, RESULTS_MARK):  # or the night would take the tiles for a flight
+        (out / mark).touch()
     images: list[dict[str, Any]] = []
     boxes: list[tuple[int, str, list[float]]] = []
     for number, mission in enumerate(dict.fromkeys(missions), 1):
@@ -60,7 +64,6 @@ def export_reviewed(missions: Sequence[MissionFolder], out: Path) -> tuple[int, 
         "annotations": annotations,
         "categories": categories,
     }
-    (out / _MARK).touch()
     write_json(out / _LABELS, coco)
     return len(images), len(boxes)
 

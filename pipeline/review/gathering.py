@@ -4,25 +4,27 @@ import logging
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+import pandas
 from pyarrow import ArrowInvalid
 
 from pipeline.cache import file_stamp
 from pipeline.errors import LittermapError
 from pipeline.publish import names
-from pipeline.review.as_written import box_of, read_as_written
+from pipeline.review.as_written import CORNERS, read_as_written
 from pipeline.review.verdicts import (
     FIELDS,
     REJECTED,
     UNREVIEWED,
     VERDICTS,
-    Box,
     Edit,
     Gathered,
     Review,
+    ReviewedBox,
+    heirs,
 )
 
 log = logging.getLogger(__name__)
@@ -55,7 +57,8 @@ def gather_edits(review_file: Path, runs: Sequence[Path]) -> Review:
         if stamp == last.stamp or not (stamp[0] and (run / names.AS_WRITTEN).exists()):
             continue
         try:
-            review.record(list(_new_edits(run, last)))
+            written = read_as_written(run)
+            _record(review, written, _new_edits(run / names.GEOPACKAGE, written, last))
         except (sqlite3.DatabaseError, ArrowInvalid) as error:
             log.warning("Cannot read edits from %s: %s", run / names.GEOPACKAGE, error)
             continue
@@ -72,12 +75,11 @@ def _with_journal(file: Path) -> list[Path]:
     return [file, *(file.with_name(f"{file.name}-{kind}") for kind in ("wal", "journal"))]
 
 
-def _new_edits(run: Path, last: Gathered) -> Iterator[tuple[Box, str, Edit]]:
-    """Also notes them in `last`."""
-    file = run / names.GEOPACKAGE
+def _new_edits(file: Path, written: pandas.DataFrame, last: Gathered) -> dict[int, dict[str, Edit]]:
+    """By item and field. Also notes them in `last`."""
     layers, times = _read(file)
     saved_at = max(stamp[1] for stamp in map(file_stamp, _with_journal(file)) if stamp) / 1e9
-    written, made = read_as_written(run), {}
+    made: dict[int, dict[str, Edit]] = {}
     items = written.drop_duplicates("item_id")[["item_id", "layer", *FIELDS]]
     for item_id, layer, *values in items.to_numpy().tolist():
         if layer not in layers:
@@ -92,11 +94,27 @@ def _new_edits(run: Path, last: Gathered) -> Iterator[tuple[Box, str, Edit]]:
             was, was_at = (before.value, before.at) if before else (fields[field].strip(), 0)
             if value and (value != was or at > was_at):
                 edit = Edit(value=value, at=at if at > was_at else saved_at)
-                last.edits[key] = made[item_id, field] = edit
-    for row in written[written["item_id"].isin([item for item, _ in made])].to_dict("records"):
-        for field in FIELDS:
-            if edit_made := made.get((row["item_id"], field)):
-                yield box_of(row), field, edit_made
+                last.edits[key] = made.setdefault(item_id, {})[field] = edit
+    return made
+
+
+def _record(review: Review, written: pandas.DataFrame, made: dict[int, dict[str, Edit]]) -> None:
+    """An edit goes to the reviewed box that its own box took over from. The newest wins."""
+    by_photo = review.by_photo()
+    edited_photos = written.loc[written["item_id"].isin(made), "digest"]
+    for digest, shown in written[written["digest"].isin(edited_photos)].groupby("digest"):
+        known, corners = by_photo[digest], shown[CORNERS].to_numpy()
+        heir, likeness = heirs(known, corners)
+        forebears = {heir[index]: known[index] for index in likeness.argsort()}
+        for place, row in enumerate(shown.to_dict("records")):
+            if not (edits := made.get(row["item_id"])):
+                continue
+            if (box := forebears.get(place)) is None:
+                box = ReviewedBox.model_validate(row | {"corners": corners[place].tolist()})
+                review.boxes.append(box)
+            for field, edit in edits.items():
+                if field not in box.edits or edit.at >= box.edits[field].at:
+                    box.edits[field] = edit
 
 
 def _cleaned(file: Path, item_id: int, field: str, value: object) -> str:

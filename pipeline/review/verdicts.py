@@ -1,11 +1,14 @@
 """A mission's review file. Edits are keyed by photo content and box, not by run or item."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, Field
+from scipy.spatial.distance import cdist
 
+from pipeline.arrays import Floats, Ints
 from pipeline.cache import key_of
 from pipeline.detect.boxes import ious
 from pipeline.files import write_json
@@ -13,7 +16,7 @@ from pipeline.validation import read_json
 
 UNREVIEWED, CONFIRMED, REJECTED = VERDICTS = ("unreviewed", "confirmed", "rejected")
 FIELDS = ("verdict", "class")
-_SAME_BOX_IOU = 0.5
+_SAME_THING_IOU = 0.25  # another model draws another box
 
 
 class Edit(BaseModel):
@@ -21,15 +24,12 @@ class Edit(BaseModel):
     at: float  # seconds since 1970
 
 
-class Box(BaseModel):
+class ReviewedBox(BaseModel):
     digest: str
     photo: str  # its name at the time, for people
     corners: tuple[float, float, float, float]
     name: str
     score: float
-
-
-class ReviewedBox(Box):
     edits: dict[str, Edit] = {}
 
     @property
@@ -69,20 +69,13 @@ class Review(BaseModel):
             grouped[box.digest].append(box)
         return grouped
 
-    def record(self, edits: list[tuple[Box, str, Edit]]) -> None:
-        """Each is a box, a field and what was said. The newest edit of a field wins."""
-        grouped = self.by_photo()
-        for box, field, edit in edits:
-            known = grouped[box.digest]
-            likeness = ious(
-                np.array([box.corners]), np.reshape([k.corners for k in known], (-1, 4))
-            )[0]
-            same = [index for index, one in enumerate(known) if one.corners == box.corners]
-            if same or (likeness > _SAME_BOX_IOU).any():
-                reviewed = known[same[0] if same else likeness.argmax()]
-            else:
-                reviewed = ReviewedBox(**box.model_dump())
-                known.append(reviewed)
-                self.boxes.append(reviewed)
-            if field not in reviewed.edits or edit.at >= reviewed.edits[field].at:
-                reviewed.edits[field] = edit
+
+def heirs(boxes: Sequence[ReviewedBox], corners: Floats) -> tuple[Ints, Floats]:
+    """Which of a run's boxes in the same photo takes over each one's edits, or -1; and how well."""
+    if not (len(boxes) and len(corners)):
+        return np.full(len(boxes), -1), np.zeros(len(boxes))
+    reviewed = np.array([box.corners for box in boxes])
+    likeness = ious(reviewed, corners)
+    likeness[cdist(reviewed, corners, "chebyshev") < 0.1] = 2  # a box may have no area
+    best = likeness.max(1)
+    return np.where(best > _SAME_THING_IOU, likeness.argmax(1), -1), best
