@@ -12,10 +12,11 @@ class UnusablePhoto(LittermapError):
 
 
 def explain_os_error(error: OSError) -> str:
-    where = f"{error.filename}: " if error.filename else ""
+    file = error.filename2 or error.filename  # of a rename, the name that the user knows
+    where = f"{file}: " if file else ""
     remedies = {
         errno.ENOSPC: "Free some space and run again",
-        errno.EACCES: "Check its permissions",
+        errno.EACCES: "Check its permissions, and that no other program has it open",
     }
     remedy = remedies.get(error.errno or 0, "Check the path and the disk")
     return f"{where}{error.strerror}. {remedy}." if error.strerror else str(error)

@@ -30,6 +30,12 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
     with replacing(path) as unfinished:
         unfinished.write_text(json.dumps(value, indent=indent) + "\n", encoding="utf-8")
+        flush_to_disk(unfinished)  # or a power cut could leave zeros in place of the verdicts
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as file:  # Windows flushes only what is open for writing
+        os.fsync(file.fileno())
 
 
 @contextmanager

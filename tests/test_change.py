@@ -11,6 +11,7 @@ from rasterio.vrt import WarpedVRT
 from benchmarks.made_up import survey_of
 from pipeline.analysis.change import Rules, Visit, find_change
 from pipeline.analysis.registration import register
+from pipeline.fingerprint import inputs_in
 from pipeline.mission import Request, process_mission
 from pipeline.publish.geopackage import read_layer
 from pipeline.publish.published import Published
@@ -108,6 +109,7 @@ def test_a_simulated_pair_two_metres_apart_is_classed_rightly(pair, littermap, t
     printed = littermap("compare", out / "june", out / "may")  # in either order
     assert "1 new, 1 persistent, 1 cleared, 0 not compared" in printed
     folder = out / "may-to-june"
+    assert not [file for file in inputs_in(out) if file.is_relative_to(folder)]
     assert statuses_at(folder, places) == ["cleared", "persistent", "new"]
 
     summary = json.loads((folder / "change.json").read_bytes())

@@ -2,12 +2,13 @@ import errno
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
 from pipeline.errors import LittermapError
 from pipeline.publish.mission_folder import claim
-from pipeline.publish.runs import finished_runs, prune_runs
+from pipeline.publish.runs import fingerprint_of_latest, finished_runs, prune_runs
 from pipeline.settings import Settings
 from tests.unattended import claimed, folder_of_files, publish_stand_in
 
@@ -33,6 +34,13 @@ def test_flights_whose_folders_share_a_name_are_kept_apart(tmp_path, out):
     assert [claim(out, folder).name for folder in reversed(folders)] == names[::-1]
     with pytest.raises(LittermapError, match="belongs to another flight"):
         claim(out, folders[1], "DCIM")
+
+
+def test_results_never_go_into_a_folder_of_other_photos(park, out):
+    folder_of_files(out / "park", b"b")
+    assert claim(out, park).name == "data-park"
+    with pytest.raises(LittermapError, match="holds photos"):
+        claim(out, park, "park")
 
 
 def test_a_moved_flight_keeps_its_mission_and_a_stranger_does_not_get_it(park, tmp_path, out):
@@ -94,3 +102,17 @@ def test_edits_in_a_latest_that_copying_made_a_folder_are_kept(out, tmp_path):
     prune_runs(copied, keep=1)
     assert (copied / "latest").resolve() == newest
     assert [file.read_text() for file in copied.glob("*/notes.txt")] == ["crew sent"]
+
+
+def test_the_newest_run_is_found_where_a_link_is_broken_or_cannot_be_made(park, out, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    mission = claim(out, park)
+    runs_of(mission.path, ["2026-05-01"])
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    with pytest.raises(OSError, match="not permitted"):  # the link would lead to an old run
+        runs_of(mission.path, ["2026-05-01"])
+    finished_runs(mission.path)[0].rename(out / "gone")
+    newest = publish_stand_in(mission.path, "newest")
+    assert (mission.latest, fingerprint_of_latest(mission.path)) == (newest, "newest")

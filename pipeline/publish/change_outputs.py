@@ -9,6 +9,7 @@ import geopandas
 from pipeline.analysis.change import STATUSES
 from pipeline.comparison import Comparison
 from pipeline.files import replacing, write_json
+from pipeline.ingest.folder import RESULTS_MARK
 from pipeline.publish import names, palette
 from pipeline.publish.geopackage import Features, update_geopackage
 from pipeline.publish.geotiff import write_values
@@ -25,6 +26,9 @@ from pipeline.publish.summary import FORMAT_VERSION
 
 def write_change(folder: Path, comparison: Comparison) -> None:
     change, rules, summary = comparison.change, comparison.rules, summarise_change(comparison)
+    if not folder.exists():  # so that its rasters are never taken for photos
+        folder.mkdir(parents=True)
+        (folder / RESULTS_MARK).touch()
     tags = {"unit": "items per m²", "bandwidth_m": rules.bandwidth_m}
     tags |= {side: summary[side]["surveyed_at"] for side in ("before", "after")}
     with replacing(folder / names.CHANGE_RASTER) as unfinished:

@@ -17,7 +17,7 @@ from pipeline.errors import LittermapError
 from pipeline.files import write_json
 from pipeline.fingerprint import inputs_in
 from pipeline.ingest.folder import RESULTS_MARK, name_within
-from pipeline.publish.runs import LATEST, finished_runs
+from pipeline.publish.runs import finished_runs, latest_run
 from pipeline.review.gathering import gather_edits
 from pipeline.review.verdicts import Review
 from pipeline.settings import SITE_WIDE, Settings, layered, read_settings, site_settings
@@ -73,7 +73,7 @@ class MissionFolder:
 
     @property
     def latest(self) -> Path:
-        return self.path / LATEST
+        return latest_run(self.path)
 
     @property
     def cache(self) -> Cache:
@@ -167,15 +167,21 @@ def claim(out: Path, source: Path, name: str | None = None) -> MissionFolder:
                 choice.keep(record.model_copy(update={"source": source}))
                 return choice
         for choice in choices:
-            if not choice.exists and not source.is_relative_to(choice.path):
+            if not (
+                choice.exists or source.is_relative_to(choice.path) or _has_photos(choice.path)
+            ):
                 choice.path.mkdir(exist_ok=True)
                 (choice.path / RESULTS_MARK).touch()
                 choice.keep(MissionRecord(source=source, sample=_sample(source)))
                 return choice
-    held = choices[0].record().source if choices[0].exists else "the photos themselves"
-    raise LittermapError(
-        f"{choices[0].path} belongs to another flight, {held}. Give another --name."
-    )
+    first = choices[0]
+    why = f"belongs to another flight, {first.record().source}" if first.exists else "holds photos"
+    raise LittermapError(f"{first.path} {why}. Give another --name.")
+
+
+def _has_photos(folder: Path) -> bool:
+    """To mark it as results would hide them from later runs."""
+    return folder.is_dir() and not (folder / RESULTS_MARK).exists() and bool(inputs_in(folder))
 
 
 def _default_names(source: Path) -> list[str]:

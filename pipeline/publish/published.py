@@ -12,7 +12,7 @@ from pipeline.analysis.change import Visit
 from pipeline.errors import LittermapError
 from pipeline.publish import names
 from pipeline.publish.geopackage import read_layer
-from pipeline.publish.runs import LATEST
+from pipeline.publish.runs import latest_run
 from pipeline.publish.summary import FORMAT_VERSION
 from pipeline.validation import read_json
 
@@ -45,7 +45,7 @@ class Published:
     @classmethod
     def at(cls, path: Path) -> "Published":
         """From a run's folder, or from a mission's, whose newest run it takes."""
-        for folder in (path, path / LATEST):
+        for folder in (path, latest_run(path)):
             if (folder / names.SUMMARY).is_file():
                 return cls(folder.resolve(), read_json(Summary, folder / names.SUMMARY))
         raise LittermapError(

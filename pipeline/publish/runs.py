@@ -1,6 +1,7 @@
 """Run folders: each is written aside, published by one rename, and never changed by us again."""
 
 import json
+import logging
 import os
 import shutil
 import sys
@@ -9,9 +10,10 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from pipeline.files import write_json
+from pipeline.files import flush_to_disk, write_json
 
-LATEST = "latest"
+log = logging.getLogger(__name__)
+_LATEST = "latest"
 _MANIFEST = ".manifest.json"
 _UNFINISHED = ".unfinished"
 
@@ -19,17 +21,26 @@ _UNFINISHED = ".unfinished"
 def finished_runs(mission: Path) -> list[Path]:
     """Oldest first."""
     runs = [file.parent for file in mission.glob(f"[0-9]*/{_MANIFEST}")]
-    return sorted(runs, key=lambda run: run.name) + [mission / LATEST] * _is_copy(mission / LATEST)
+    return sorted(runs, key=lambda run: run.name) + [mission / _LATEST] * _is_copy(
+        mission / _LATEST
+    )
 
 
 def _is_copy(latest: Path) -> bool:
     """Copying results may turn the link into a folder, which users then edit."""
-    return (latest / _MANIFEST).is_file() and latest.resolve().name == LATEST
+    return (latest / _MANIFEST).is_file() and latest.resolve().name == _LATEST
+
+
+def latest_run(mission: Path) -> Path:
+    """`latest`, unless the disk holds no links, or a move broke it, as on Windows."""
+    if (mission / _LATEST / _MANIFEST).is_file():
+        return mission / _LATEST
+    return max(finished_runs(mission), default=mission / _LATEST)
 
 
 def fingerprint_of_latest(mission: Path) -> str | None:
     """What the newest run was made from, if all its files are still there."""
-    if not (file := mission / LATEST / _MANIFEST).is_file():
+    if not (file := latest_run(mission) / _MANIFEST).is_file():
         return None
     manifest = json.loads(file.read_bytes())
     whole = all((file.parent / name).exists() for name in manifest["files"])
@@ -60,16 +71,20 @@ def publish(draft: Path, fingerprint: str, surveyed_at: str | None) -> Path:
     }
     write_json(draft / _MANIFEST, manifest)
     for file in draft.iterdir():
-        with file.open("r+b") as opened:
-            os.fsync(opened.fileno())
+        flush_to_disk(file)
     run = draft.with_name(f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"[:-3] + "Z")
     draft.rename(run)
-    _point_latest_at(run)
+    try:
+        _point_latest_at(run)
+    except OSError as error:
+        if (run.with_name(_LATEST) / _MANIFEST).is_file():  # it would pass for the newest
+            raise
+        log.warning("This disk takes no `%s` link (%s)", _LATEST, error.strerror)
     return run
 
 
 def _point_latest_at(run: Path) -> None:
-    link, latest = run.with_name(f".{LATEST}"), run.with_name(LATEST)
+    link, latest = run.with_name(f".{_LATEST}"), run.with_name(_LATEST)
     if _is_copy(latest):
         latest.rename(run.with_name(f"0-copy-before-{run.name}"))
     if sys.platform == "win32":
@@ -90,7 +105,7 @@ def prune_runs(mission: Path, keep: int) -> None:
     runs = finished_runs(mission)
     manifests = {run: json.loads((run / _MANIFEST).read_bytes()) for run in runs}
     last_of_day = {manifests[run]["day"]: run for run in runs}.values()
-    spared = {*runs[-keep:], *last_of_day, mission / (mission / LATEST).resolve().name}
+    spared = {*runs[-keep:], *last_of_day, mission / latest_run(mission).resolve().name}
     for run in runs:
         if run not in spared and _stamps(run) == manifests[run]["files"]:
             try:  # first out of sight, so that half a run is never seen
