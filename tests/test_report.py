@@ -57,6 +57,11 @@ def test_the_north_arrow_and_scale_bar_agree_with_the_map(tmp_path, end):
     assert described["bar_label"] == f"{bar_m:.0f} m"
 
 
+def test_a_straight_route_does_not_turn_the_map_of_a_square_site():
+    route = shapely.LineString([(50, 0), (60, 200)]).buffer(15)
+    assert MapPicture(shapely.box(0, 0, 200, 200), 0.5, [route]).turn_deg == 0
+
+
 def test_no_imagery_leaves_every_photographed_pixel_out(small_flight, littermap, tmp_path):
     arguments = ("--out", tmp_path, "--detections", small_flight.boxes, "--no-imagery")
     littermap("run", small_flight.photos, *arguments)

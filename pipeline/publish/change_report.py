@@ -18,6 +18,7 @@ from pipeline.publish.typeset import (
     area_in_words,
     day_in_words,
     desk,
+    figure,
     more_in_words,
     place_in_words,
     shortened,
@@ -38,12 +39,9 @@ def write_change_report(out: Path, comparison: Comparison) -> None:
             "name": title(comparison),
             "when": " to ".join(dict.fromkeys(days)),
             "figures": [
-                (f"{change.items_before:,}", "items before"),
-                (f"{change.items_after:,}", "items after"),
-                *(
-                    (f"{counts[status]:,}", f"{status} hotspot{'s' * (counts[status] != 1)}")
-                    for status in (NEW, PERSISTENT, CLEARED)
-                ),
+                figure(change.items_before, "item", "before"),
+                figure(change.items_after, "item", "after"),
+                *(figure(counts[one], f"{one} hotspot") for one in (NEW, PERSISTENT, CLEARED)),
             ],
             "found": " ".join(change_in_words(comparison)),
             "map": _map(out, comparison).saved(folder, "map"),

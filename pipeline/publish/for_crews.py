@@ -9,6 +9,7 @@ from lxml.builder import ElementMaker
 
 from pipeline.analysis.route import START, Route
 from pipeline.geometry.utm import Grid
+from pipeline.publish.summary import plural
 
 _GPX = "http://www.topografix.com/GPX/1/1"
 _COLUMNS = [
@@ -35,9 +36,7 @@ def write_gpx(path: Path, name: str, route: Route, grid: Grid) -> None:
             gpx(
                 tag,
                 gpx.name(f"{number} {stop.kind}"),
-                gpx.desc(
-                    "" if stop.kind == START else f"{stop.items} item{'s' * (stop.items != 1)}"
-                ),
+                gpx.desc("" if stop.kind == START else plural(stop.items, "item")),
                 lat=f"{latitude:.7f}",
                 lon=f"{longitude:.7f}",
             )

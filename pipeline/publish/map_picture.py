@@ -48,10 +48,7 @@ class MapPicture:
         """Shows `focus`, or else all the ground. `aspect` is the most height, in widths."""
         whole = shapely.GeometryCollection(list(focus)) if focus else ground
         points = shapely.get_coordinates(whole.convex_hull)
-        corners = shapely.get_coordinates(shapely.oriented_envelope(shapely.multipoints(points)))
-        short, long = sorted(np.diff(corners[:3], axis=0), key=lambda side: np.hypot(*side))
-        slope = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
-        self.turn_deg = float(slope) if np.hypot(*long) > 2.5 * np.hypot(*short) else 0.0
+        self.turn_deg = _turn_deg(ground)  # not the focus's, so that a report's maps agree
         turn = Affine.rotation(-self.turn_deg)
         x, y = turn @ tuple(points.T)
         length, breadth = 1.04 * np.ptp(x), np.ptp(y) + 0.04 * min(np.ptp(x), 5 * np.ptp(y))
@@ -103,11 +100,11 @@ class MapPicture:
                     panel.pixels, placed, False, ink, thickness, cv2.LINE_AA, _SUBPIXEL_BITS
                 )
 
-    def dots(self, xy: Floats, colour: str = palette.ITEM) -> None:
+    def dots(self, xy: Floats) -> None:
         radius = (4.5 if len(xy) < 300 else 2.5 if len(xy) < 3000 else 1.5) * 2**_SUBPIXEL_BITS
         for panel in self.panels:
             for place in panel.fixed(xy[:: len(xy) // 20_000 + 1]).tolist():
-                for ink, size in ((palette.INK, 1.35), (colour, 0.9)):
+                for ink, size in ((palette.INK, 1.35), (palette.ITEM, 0.9)):
                     cv2.circle(
                         panel.pixels,
                         place,
@@ -150,6 +147,13 @@ class MapPicture:
             "bar": bar_m * self.px_per_m / _WIDTH_PX,
             "bar_label": f"{bar_m / 1000:g} km" if bar_m >= 1000 else f"{bar_m:g} m",
         }
+
+
+def _turn_deg(ground: shapely.Geometry) -> float:
+    corners = shapely.get_coordinates(shapely.oriented_envelope(ground.convex_hull))
+    short, long = sorted(np.diff(corners[:3], axis=0), key=lambda side: np.hypot(*side))
+    slope = (np.degrees(np.arctan2(long[1], long[0])) + 90) % 180 - 90
+    return float(slope) if np.hypot(*long) > 2.5 * np.hypot(*short) else 0.0
 
 
 def _lines(shapes: Iterable[shapely.Geometry]) -> list[Floats]:

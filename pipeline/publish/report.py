@@ -22,6 +22,7 @@ from pipeline.publish.typeset import (
     area_in_words,
     day_in_words,
     desk,
+    figure,
     length_in_words,
     more_in_words,
     place_in_words,
@@ -46,10 +47,10 @@ def write_report(run: Path, found: Findings, summary: Mapping[str, Any]) -> None
             "name": found.name,
             "when": day_in_words(summary["surveyed_at"]),
             "figures": [
-                (f"{summary['items']:,}", f"item{'s' * (summary['items'] != 1)} of litter"),
-                (f"{summary['hotspots']:,}", f"hotspot{'s' * (summary['hotspots'] != 1)}"),
+                figure(summary["items"], "item", "of litter"),
+                figure(summary["hotspots"], "hotspot"),
                 (area_in_words(summary["area_m2"]), "of ground seen"),
-                (f"{1e4 * summary['items'] / summary['area_m2']:,.0f}", "items a hectare"),
+                figure(round(1e4 * summary["items"] / summary["area_m2"]), "item", "a hectare"),
             ],
             "found": _found_in_words(found, summary),
             "map": _main_map(run, found).saved(folder, "map"),
@@ -149,7 +150,7 @@ def _route(run: Path, found: Findings, folder: Path) -> dict[str, Any]:
     words = (
         f"A walk of {length_in_words(route.length_m)} with {plural(len(route.stops), 'stop')} "
         f"reaches {route.share:.0%} of the items, if the crew clears each hotspot and "
-        f"{REACH_M:g} m round each other stop. Legs are straight lines, not paths. "
+        f"{REACH_M:g} m round the other stops. Legs are straight lines, not paths. "
         f"{names.GPX} opens on a phone."
     )
     if route.share < found.settings.route_share:

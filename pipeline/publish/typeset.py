@@ -37,6 +37,11 @@ def typeset(folder: Path, template: str, data: Mapping[str, Any], path: Path) ->
     )
 
 
+def figure(count: int, noun: str, rest: str = "") -> list[str]:
+    """A headline number and its caption."""
+    return f"{plural(count, noun)} {rest}".strip().split(" ", 1)
+
+
 def day_in_words(time: str | None) -> str:
     if time is None:
         return "date unknown"
