@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from pipeline.cli import flags
-from pipeline.settings import Settings, layered
+from pipeline.settings import Settings, layered, site_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,7 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> None:
-    settings = layered(flags.given(options))
+    site = site_settings(options.folder.absolute().parent)
+    settings = layered(site.given(), flags.given(options))
 
     from pipeline.inspection import in_words, inspect
 
