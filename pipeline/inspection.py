@@ -1,9 +1,10 @@
 """What a flight's tags say of it, for a pilot who is still on site."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 import shapely
@@ -16,6 +17,7 @@ from pipeline.geometry.camera import COARSEST_GSD_M, Camera
 from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.decode import decode
 from pipeline.ingest.flight import read_flight
+from pipeline.ingest.folder import VIDEO_SUFFIXES
 from pipeline.ingest.photo import Flight
 from pipeline.ingest.vetting import require_photos, skipped_in_words
 from pipeline.settings import Settings
@@ -25,6 +27,7 @@ _ENOUGH_FORWARD = 0.6
 _ENOUGH_SIDEWAYS = 0.4
 _MOST_SAMPLED = 200
 _END_BYTES = 65_536
+_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Inspection:
 
 def inspect(source: Path, settings: Settings) -> Inspection:
     flight = read_flight(source, settings, _by_their_ends)
-    faults = {photo.name: fault for photo in flight.photos if (fault := _cut_short(photo.path))}
+    stills = [photo for photo in flight.photos if not _video_of(photo.name)]
+    faults = {photo.name: fault for photo in stills if (fault := _cut_short(photo.path))}
     flight = require_photos(flight.without(faults), source)
     tagged = from_tags(flight.photos, settings.height_m)
     known = np.flatnonzero(np.isfinite(tagged.drops_m))
@@ -74,9 +78,9 @@ def _by_their_ends(folder: Path, paths: Sequence[Path]) -> list[str]:
 
 
 def _cut_short(path: Path) -> str | None:
-    """Only a JPEG that lacks its end marker is decoded: some cameras put other data after it."""
+    """Only a JPEG with no end marker near its end is decoded: cameras put other data after it."""
     head, tail = _ends(path)
-    if head.startswith(b"\xff\xd8") and not tail.rstrip(b"\0").endswith(b"\xff\xd9"):
+    if head.startswith(_JPEG_START) and tail.rfind(_JPEG_END) <= tail.rfind(_JPEG_SCAN):
         try:
             decode(path)
         except UnusablePhoto as reason:
@@ -115,23 +119,25 @@ def _side_overlap(frames: Floats, places: Floats) -> float | None:
 
 def in_words(found: Inspection) -> Iterator[str]:
     photos, skipped = found.flight.photos, found.flight.skipped
-    yield f"{len(photos)} of {len(photos) + len(skipped)} photos can be used."
+    kinds = {"frames" if _video_of(photo.name) else "photos" for photo in photos}
+    pictures = " and ".join(sorted(kinds)).capitalize()
+    yield from _counts_in_words(found.flight)
     yield from skipped_in_words(skipped)
     cameras = Counter(f"{p.camera}, {p.lens.width}x{p.lens.height}" for p in photos)
     for camera, count in cameras.most_common():
         yield f"Camera: {camera} ({count})"
     if found.without_height:
         yield (
-            f"Photos that give no height above the ground: {found.without_height}. A run works it "
-            "out where they overlap; to see their resolution here, give --height."
+            f"{pictures} that give no height above the ground: {found.without_height}. "
+            "A run works it out where they overlap; to see their resolution here, give --height."
         )
     if found.height_m is None or found.gsd_m is None:
         return
     yield f"Ground resolution: {100 * found.gsd_m:.2f} cm a pixel, from {found.height_m:.0f} m"
     if found.too_coarse:
         yield (
-            f"Photos too coarse to count as coverage, at over {100 * COARSEST_GSD_M:.0f} cm a "
-            f"pixel: {found.too_coarse}. Fly lower."
+            f"{pictures} too coarse to count as coverage, at over "
+            f"{100 * COARSEST_GSD_M:.0f} cm a pixel: {found.too_coarse}. Fly lower."
         )
     yield from _overlap_in_words(found)
     yield f"Classes, at {RESOLVED_PX} pixels along the smallest of their kind:"
@@ -142,6 +148,24 @@ def in_words(found: Inspection) -> Iterator[str]:
         seen = "only large ones" if longest_m >= RESOLVED_PX * found.gsd_m else "too small"
         advice = f"{seen}; fly at {int(highest_m)} m or lower" if highest_m >= 1 else seen
         yield f"  {name:<15} {'resolved' if highest_m >= found.height_m else advice}"
+
+
+def _video_of(name: str) -> str | None:
+    """The video that a name is, or is a frame of."""
+    file = re.sub(r"@[\d.]+$", "", name)
+    return file if PurePosixPath(file).suffix.lower() in VIDEO_SUFFIXES else None
+
+
+def _counts_in_words(flight: Flight) -> Iterator[str]:
+    used = Counter(_video_of(photo.name) for photo in flight.photos)
+    listed = used + Counter(_video_of(one.photo) for one in flight.skipped)
+    photos_used, photos = used.pop(None, 0), listed.pop(None, 0)
+    if photos:
+        yield f"{photos_used} of {photos} photos can be used."
+    if listed:
+        frames = f"{used.total()} frame{'' if used.total() == 1 else 's'}"
+        about = f", for about {frames}" if used else ""
+        yield f"{len(used)} of {len(listed)} videos can be used{about}."
 
 
 def _overlap_in_words(found: Inspection) -> Iterator[str]:

@@ -81,6 +81,20 @@ def test_dewarp_data_describes_the_full_frame(tags, flag):
     assert lens.distortion == (() if flag else (-0.26, 0.11, 0.001, 0.002, -0.03))
 
 
+def test_dewarp_data_with_six_radial_terms(tags):
+    terms = (-0.26, 0.11, 0.001, 0.002, -0.03, 0.4, 0.5, 0.6)
+    lens = tagged_lens(tags(dji(DewarpDataK6=f"2025-01-08;280,279,-4,2,{str(terms)[1:-1]}")))
+    assert (lens.fx, lens.cx, lens.cy, lens.distortion) == (280, 196, 152, terms)
+
+
+def test_a_second_xmp_packet_does_not_hide_the_cameras(tmp_path):
+    data = (path := write(tmp_path / "a.jpg", dji())).read_bytes()
+    packet = b"http://ns.adobe.com/xap/1.0/\0" + xmp(attributes("Camera", Rating=5)).encode()
+    segment, at = b"\xff\xe1" + (len(packet) + 2).to_bytes(2) + packet, data.index(b"\xff\xdb")
+    path.write_bytes(data[:at] + segment + data[at:])
+    assert makers.tagged_pose(read_tags(path)).height_m == 40
+
+
 @pytest.mark.parametrize(
     ("size", "exif", "focal_px"),
     [

@@ -55,6 +55,13 @@ def test_unusable_photos_are_named_and_nothing_is_written(littermap, tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
+def test_a_trailer_after_the_picture_costs_no_decode(littermap, tmp_path, monkeypatch):
+    path = write(tmp_path / "a.jpg", dji())
+    path.write_bytes(path.read_bytes() + b"a maker's trailer")
+    monkeypatch.setattr("pipeline.inspection.decode", None)
+    assert "1 of 1 photos" in littermap("inspect", tmp_path)
+
+
 def test_without_a_height_it_asks_for_one(littermap, tmp_path):
     write(tmp_path / "a.jpg", FocalLengthIn35mmFilm=35)
     assert "give --height" in littermap("inspect", tmp_path)

@@ -14,6 +14,7 @@ from pipeline.cache import file_digest
 from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.ingest.decode import decode
 from pipeline.ingest.flight import read_flight
+from pipeline.ingest.folder import list_files
 from pipeline.ingest.tags import read_tags
 from pipeline.settings import Settings
 from pipeline.validation import read_text
@@ -34,8 +35,9 @@ def test_a_card_with_its_clutter(tmp_path):
     names = ["DCIM/100MEDIA/DJI_0001.JPG", "DCIM/101MEDIA/DJI_0001.JPG", "b.jpeg", "照片 c.TIF"]
     for index, name in enumerate(names):
         write(card / name, at(index / 100))
-    for name in ("._b.jpeg", "Thumbs.db", "DCIM/100MEDIA/DJI_0001.DNG", "notes.txt", "lone.dng"):
+    for name in ("._b.jpeg", "Thumbs.db", "DCIM/100MEDIA/dji_0001.dng", "notes.txt", "lone.dng"):
         (card / name).write_bytes(b"clutter")
+    write(card / "System Volume Information/a.jpg", at(0))  # Windows lets nobody list it
     shutil.copy(card / "b.jpeg", card / "b (backup).jpeg")
     write(card / "small/b.jpg", at(2 / 100), (200, 150))
     photos, skipped = read(card)
@@ -168,6 +170,6 @@ def test_too_many_photos_or_bytes_are_refused(tmp_path, monkeypatch):
     paths = [write(tmp_path / f"{index}.jpg") for index in range(3)]
     for name in ("PHOTOS", "BYTES_PER_PHOTO", "TEXT_FILE_BYTES"):
         monkeypatch.setattr(limits, name, 2)
-    for reading, path in ((read, tmp_path), (read_tags, paths[0]), (read_text, paths[0])):
+    for reading, path in ((list_files, tmp_path), (read_tags, paths[0]), (read_text, paths[0])):
         with pytest.raises(LittermapError, match=r"limit of 2 photos|over 2 bytes"):
             reading(path)

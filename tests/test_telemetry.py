@@ -83,6 +83,12 @@ def test_subtitles_give_gimbal_angles_and_zoom(tmp_path, angles):
     assert track.places[0, 5] == 56
 
 
+@pytest.mark.parametrize("heading", ["[drone_yaw: 90.0]", "[Drone: Yaw:90.0, Pitch:2.7, Roll:1.6]"])
+def test_without_gimbal_angles_subtitles_give_the_aircrafts_heading(tmp_path, heading):
+    track = read_track(subtitles(tmp_path / "a.srt", f"[latitude: 1.5] [longitude: 2.5] {heading}"))
+    assert looks_to(pose_at(track, 0)) == near(0, 0, -1, 1, 0, 0)
+
+
 def test_positions_with_four_decimals_are_smoothed_and_marked_coarse(tmp_path):
     true = 47 + 2e-5 * (np.arange(30) + 0.2)
     track = read_track(subtitles(tmp_path / "a.srt", *(f"GPS(8.5000,{y:.4f},9)" for y in true)))
@@ -159,6 +165,14 @@ def test_the_units_that_we_assume_are_mavlinks_own(message, units):
     )
 
 
+def test_a_gimbals_own_attitude_is_not_the_airframes(tmp_path):
+    gimbal = dialect.MAVLink(None, 1, dialect.MAV_COMP_ID_GIMBAL)
+    own = MAV.attitude_encode(0, 0, -math.pi / 2, 0, 0, 0, 0).pack(gimbal)
+    path = tlog(tmp_path / "a.tlog", position(), FACING_EAST)
+    path.write_bytes(path.read_bytes() + tlog_record(NOON + 0.1, own))
+    assert looks_to(pose_at(read_track(path), NOON + 0.1)) == near(*TOP_EAST)
+
+
 def test_a_tlog_is_read_across_damage_versions_signing_and_other_aircraft(tmp_path):
     signer = dialect.MAVLink(None, 1, 1)
     signer.signing.secret_key, signer.signing.sign_outgoing = bytes(32), True
@@ -217,11 +231,25 @@ def test_an_onboard_log_gives_the_fused_position_and_the_mount_in_utc(tmp_path):
     assert looks_to(pose) == near(*TOP_SOUTH)
 
 
-def test_a_record_of_no_length_is_damage_and_not_an_endless_loop(tmp_path):
-    formats = [struct.pack("<BB4s16s64s", 9, length, b"X", b"", b"") for length in (3, 0)]
-    extra = b"".join(b"\xa3\x95\x80" + one + b"\xa3\x95\x09" for one in formats)
-    with pytest.raises(LittermapError, match=r"1\.bin"):
-        read_track(dataflash(tmp_path / "1.bin", extra))
+def described(number, length, name, form=b"", columns=b""):
+    return b"\xa3\x95\x80" + struct.pack("<BB4s16s64s", number, length, name, form, columns)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        described(9, 0, b"X") + b"\xa3\x95\x09",
+        described(1, 0, b"POS") + b"\xa3\x95\x01",
+        described(9, 4, b"X", b"?", b"Y"),
+        b"\xa3\x95\x63" + bytes(600),
+        b"\xa3\x95\x01torn",
+    ],
+    ids=["no length", "described anew", "unknown letter", "unknown kind", "half a record"],
+)
+def test_an_onboard_log_is_read_across_damage_and_in_silence(tmp_path, capfd, damage):
+    track = read_track(dataflash(tmp_path / "1.bin", damage))
+    assert track.places[:, 1:5].tolist() == [[47, 8, 430.5, 20.5]] * 3
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(
@@ -232,6 +260,7 @@ def test_a_record_of_no_length_is_damage_and_not_an_endless_loop(tmp_path):
         ("a.tlog", b"", "is empty"),
         ("a.tlog", tlog_record(NOON, FACING_EAST.pack(MAV)), "no GLOBAL_POSITION_INT"),
         ("a.bin", b"firmware", "not an ArduPilot log"),
+        ("a.bin", b"\xa3\x95\x80", "no GPS record"),
         ("a.ulg", b"ULog", "no log that littermap reads"),
     ],
 )
@@ -267,6 +296,18 @@ def test_a_geo_file_as_people_save_it(tmp_path, text):
     assert pose.attitude.yaw_deg is None
 
 
+def test_nan_in_a_geo_file_is_unknown_and_hides_no_later_column(tmp_path):
+    (path := tmp_path / "geo.txt").write_text("EPSG:4326\na.jpg 9 47 nan NaN nan nan 0.1 0.2")
+    [pose] = read_geo_file(path).poses_of(["a.jpg"])
+    assert (pose.altitude_m, pose.attitude.yaw_deg) == (None, None)
+    assert (pose.sigma_m, pose.vertical_sigma_m) == (0.1, 0.2)
+
+
+def test_a_geo_file_knows_a_name_with_its_accents_apart(tmp_path):
+    (path := tmp_path / "geo.txt").write_text("EPSG:4326\nZ\u00fcrich.jpg 9 47", "utf-8")
+    assert read_geo_file(path).poses_of(["Zu\u0308rich.jpg"])[0].latitude == 47
+
+
 def test_a_geo_file_gives_angles_either_way_and_never_mixes_up_namesakes(tmp_path):
     path = tmp_path / "geo.txt"
     path.write_text(
@@ -284,6 +325,8 @@ def test_a_geo_file_gives_angles_either_way_and_never_mixes_up_namesakes(tmp_pat
     [
         ("a.jpg 9 47", "line 1.*no coordinate system"),
         ("EPSG:4326\n", "lists no photo"),
+        ("EPSG:4326\nname,GPS_Lat,GPS_Lon\na.jpg,47,9", "line 2.*latitude or northing first"),
+        ("EPSG:4326\na.jpg nan 47", "line 2.*not a number"),
         ("EPSG:4326\na.jpg 47 149", "line 2 is no place on Earth"),
         ("EPSG:32632\na.jpg;465.000,5;5247000", "line 2.*465.000,5.*not a number"),
         ("EPSG:4326\na.jpg,9,47,,90,0,0", "line 2.*not a number"),
@@ -339,11 +382,11 @@ def test_real_flight_logs_agree_with_pymavlinks_reader(reference, name, kind, fi
     track = read_track(reference / "telemetry" / name)
     log = mavutil.mavlink_connection(str(reference / "telemetry" / name))
     messages = iter(lambda: log.recv_match(type=kind), None)
-    theirs = {
-        round(m._timestamp, 4): getattr(m, field) * scale for m in messages if getattr(m, field)
-    }
+    theirs = np.array([(m._timestamp, getattr(m, field) * scale) for m in messages])
     log.close()
-    ours = {round(seconds, 4): latitude for seconds, latitude in track.places[:, :2].tolist()}
-    shared = ours.keys() & theirs.keys()
-    assert len(shared) > 0.99 * len(ours) > 0.8 * len(theirs)
-    assert [ours[at] for at in shared] == pytest.approx([theirs[at] for at in shared], abs=1e-9)
+    assert len(track.places) > 0.8 * len(theirs)
+    # pymavlink sets its clock by one GPS record, and we by all of them.
+    late_s = track.places[-1, 0] - theirs[-1, 0]
+    assert abs(late_s) < 0.1
+    rows = np.searchsorted(theirs[:, 0], track.places[:, 0] - late_s - 1e-4)
+    assert track.places[:, 1] == pytest.approx(theirs[rows, 1], abs=1e-9)

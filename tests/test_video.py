@@ -1,5 +1,6 @@
 import json
 import shutil
+import struct
 from dataclasses import replace
 from datetime import timedelta
 
@@ -22,6 +23,7 @@ from pipeline.simulate.filming import CLOCK_OFFSET_S, write_tlog
 from pipeline.simulate.patrol import Patrol
 from pipeline.simulate.site import Site
 from tests.filmed import SCENARIO, small_video, subtitles, true_places, write_video
+from tests.tagged_files import dji, write
 
 CRUISE = Cruise(Patrol(SCENARIO))
 
@@ -205,3 +207,36 @@ def test_a_geo_file_places_untagged_photos_and_outranks_tags(
     )
     moved = {"latitude": 47.377, "longitude": 8.5418, "altitude_m": None, "vertical_sigma_m": 3}
     assert after[0].pose == replace(before[0].pose, **moved) and after[1:] == before[1:]
+
+
+def test_a_geo_file_is_checked_against_the_photos_own_tags(littermap, tmp_path):
+    for name in ("a.jpg", "b.jpg"):
+        write(tmp_path / name, dji())
+    (geo := tmp_path / "geo.txt").write_text("EPSG:4326\na.jpg 47.375 8.54")
+    assert "latitude first" in littermap("inspect", tmp_path, "--telemetry", geo, code=1)
+    geo.write_text("EPSG:4326\na.jpg 8.54 47.375")
+    said = littermap("inspect", tmp_path, "--telemetry", geo)
+    assert "no line for 1 of the photos, such as b.jpg" in said
+
+
+def test_a_geo_file_leaves_a_video_to_its_subtitles(made, read, tmp_path):
+    (geo := tmp_path / "geo.txt").write_text("EPSG:4326\na.jpg 8.5 47.5")
+    assert read(made.photos, telemetry=geo).photos == read(made.photos).photos != ()
+
+
+def test_inspect_counts_videos_apart_from_photos(littermap, tmp_path):
+    for name in ("a.mp4", "no log.mp4"):
+        write_video(tmp_path / name, [GROUND[:180]] * 20)
+    subtitles(tmp_path / "a.srt", *["GPS(8.540001,47.375001,9)"] * 3)
+    said = littermap("inspect", tmp_path)
+    assert said.startswith("1 of 2 videos can be used, for about 1 frame.")
+    assert "photo" not in said.lower()
+    write(tmp_path / "a.mp4@1.jpg", dji())
+    assert "1 of 1 photos can be used.\n1 of 2 videos" in littermap("inspect", tmp_path)
+
+
+def test_frames_before_one_of_absurd_size_are_kept(tmp_path):
+    data = bytearray(write_video(tmp_path / "a.mp4", [GROUND[:180]] * 20).read_bytes())
+    struct.pack_into(">I", data, data.index(b"stsz") + 16 + 4 * 10, 0x3FFF_FFF0)
+    (tmp_path / "a.mp4").write_bytes(data)
+    assert len(list(open_video(tmp_path / "a.mp4").frames(0.1))) >= 8

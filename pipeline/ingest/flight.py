@@ -1,10 +1,9 @@
 """Turns a folder into a flight: the photos that can be used, and why the others cannot."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline import limits
 from pipeline.cache import Cache
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera_file import read_lens
@@ -17,7 +16,6 @@ from pipeline.ingest.folder import (
     Identify,
     list_files,
     name_within,
-    too_many_photos,
 )
 from pipeline.ingest.logged import Unplaced, logged_poses
 from pipeline.ingest.optics import tagged_lens
@@ -38,11 +36,9 @@ def read_flight(
     """Without a cache for `frames`, nothing is decoded and a video's frames are only foreseen."""
     files = list_files(source, ignored=settings.files().values())
     paths = [path for path in files if path.suffix.lower() in PHOTO_SUFFIXES]
-    if len(paths) > limits.PHOTOS:
-        raise too_many_photos(source)
     lens = read_lens(settings.camera) if settings.camera else None
     flight = _photos(source, paths, settings, lens, identify, frames)
-    flight += Flight((), tuple(_raw_without_twin(source, files, {path.stem for path in paths})))
+    flight += Flight((), tuple(_raw_without_twin(source, files, paths)))
     if videos := [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]:
         from pipeline.ingest.footage import Footage  # flights of photos need not wait for FFmpeg
 
@@ -97,9 +93,10 @@ def _lens(tags: Tags, given: Lens | None) -> Lens:
     return given.for_frame(tags.width, tags.height) if given else tagged_lens(tags)
 
 
-def _raw_without_twin(source: Path, files: Sequence[Path], twins: Collection[str]) -> list[Skipped]:
+def _raw_without_twin(source: Path, files: Sequence[Path], photos: Sequence[Path]) -> list[Skipped]:
+    twins = {path.stem.casefold() for path in photos}
     return [
         Skipped(name_within(source, path), "it is a raw file; export it as JPEG with its metadata")
         for path in files
-        if path.suffix.lower() in RAW_SUFFIXES and path.stem not in twins
+        if path.suffix.lower() in RAW_SUFFIXES and path.stem.casefold() not in twins
     ]

@@ -14,7 +14,10 @@ LOG_SUFFIXES = {".srt", ".tlog", ".bin"}
 INPUT_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES | LOG_SUFFIXES
 # We leave this file in every folder of results, so that they are never taken for photos.
 RESULTS_MARK = ".littermap"
-_SYSTEM_NAMES = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_SYSTEM_NAMES = {
+    *("$recycle.bin", "system volume information", "thumbs.db", "desktop.ini"),
+    *("__macosx", "@eadir", "lost+found"),
+}
 
 Identify = Callable[[Path, Sequence[Path]], list[str]]  # a folder's files to their digests
 
@@ -25,19 +28,17 @@ def list_files(source: Path, ignored: Collection[Path] = ()) -> list[Path]:
         return [source]
     if not source.is_dir():
         raise LittermapError(f"{source} does not exist. Check the path.")
-    found = []
+    found, photos = [], 0
     for path in _walk(source, set()):
         if path not in ignored:
             found.append(path)
-        if len(found) > 3 * limits.PHOTOS:
-            raise too_many_photos(source)
+            photos += path.suffix.lower() in PHOTO_SUFFIXES
+        if photos > limits.PHOTOS or len(found) > limits.FILES:
+            raise LittermapError(
+                f"{source} holds more than the limit of {limits.PHOTOS:,} photos, or of "
+                f"{limits.FILES:,} files. Split it by flight."
+            )
     return found
-
-
-def too_many_photos(source: Path) -> LittermapError:
-    return LittermapError(
-        f"{source} holds more than the limit of {limits.PHOTOS:,} photos. Split it by flight."
-    )
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -1,6 +1,6 @@
 """Turns videos and their logs into photos, so that no later stage knows the difference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -16,7 +16,7 @@ from pipeline.ingest.clock import estimate_offset_s, steps_in_video
 from pipeline.ingest.folder import Identify, name_within
 from pipeline.ingest.keyframes import Keyframes, frame_digest, frame_path, keyframes
 from pipeline.ingest.photo import Flight, Photo, Skipped
-from pipeline.ingest.telemetry import log_beside, read_track
+from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, log_beside, read_track
 from pipeline.ingest.track import METRES_PER_DEGREE, USUAL_HEIGHT_M, Track, wrapped_deg
 from pipeline.ingest.video import Video, frame_name, open_video, video_lens
 from pipeline.parallel import Progress
@@ -42,8 +42,9 @@ class Footage:
     progress: Progress
 
     def read(self, paths: Sequence[Path], identify: Identify) -> Flight:
-        tracks = lru_cache(read_track)
-        log = self.settings.telemetry
+        tracks, log = lru_cache(read_track), self.settings.telemetry
+        if log and log.suffix.lower() in GEO_FILE_SUFFIXES:
+            log = None  # it is for the photos beside the videos
         if log and tracks(log).video_start_s is not None and len(paths) > 1:
             raise LittermapError(
                 f"{log} belongs to one video, but {self.source} holds {len(paths)}. Give each "
@@ -52,7 +53,10 @@ class Footage:
         skipped, ready = [], {}
         for path in paths:
             try:
-                ready[path] = open_video(path), self._track(path, tracks)
+                video = open_video(path)
+                if not (its_log := log or log_beside(path)):
+                    raise UnusablePhoto(_NO_LOG)
+                ready[path] = video, tracks(its_log)
             except LittermapError as reason:
                 skipped.append(Skipped(name_within(self.source, path), str(reason).rstrip(".")))
         flight = Flight((), tuple(skipped))
@@ -66,11 +70,6 @@ class Footage:
             except UnusablePhoto as reason:
                 flight += Flight((), (Skipped(name, str(reason)),))
         return flight
-
-    def _track(self, video: Path, tracks: Callable[[Path], Track]) -> Track:
-        if log := self.settings.telemetry or log_beside(video):
-            return tracks(log)
-        raise UnusablePhoto(_NO_LOG)
 
     def _frames(self, name: str, digest: str, video: Video, track: Track) -> Flight:
         cache = self.frames

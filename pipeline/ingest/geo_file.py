@@ -2,9 +2,11 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isnan, nan
 from pathlib import Path, PurePosixPath
 
 from pyproj import CRS, Transformer
@@ -12,7 +14,14 @@ from pyproj.exceptions import ProjError
 
 from pipeline.errors import LittermapError
 from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, Pose
+from pipeline.ingest.photo import (
+    GPS_ALTITUDE_SIGMA_M,
+    HIGHEST_M,
+    PLAIN_GPS_SIGMA_M,
+    Pose,
+    believable_m,
+    bounded_sigma_m,
+)
 from pipeline.ingest.track import Place
 from pipeline.validation import read_text
 
@@ -20,18 +29,18 @@ _PADDING = "\"'\t,; \u00a0"  # what spreadsheets put round a cell
 _NAME = re.compile(r"(.{1,500}?\.(?:jpe?g|tiff?|png))[\"']?(?=[\s,;|]|$)(.*)", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d{1,2})?", re.IGNORECASE)
 _UTM = re.compile(r"WGS ?84[\s,;]+UTM[\s,;]+(\d\d?) ?([NS])", re.IGNORECASE)
+_LATITUDE_FIRST = re.compile(r"(?i)\b(?:lat|northing).*\b(?:lon|lng|easting)")
 _COLUMNS = 8  # x, y, z, yaw, pitch, roll and two accuracies; labels may follow
 _LONGEST_LINE = 5000
-_SIGMAS_M = (0.03, 50)
 
 
 @dataclass(frozen=True)
 class GeoFile:
-    poses: dict[str, Pose]  # by name, as Windows would compare them
+    poses: dict[str, Pose]  # by `_comparable` name
 
     def poses_of(self, names: Sequence[str]) -> list[Pose | None]:
         """A line and a photo match by their whole names, or by a file name that no other has."""
-        wanted = [name.casefold() for name in names]
+        wanted = [_comparable(name) for name in names]
         photos = Counter(PurePosixPath(name).name for name in wanted)
         lines = Counter(PurePosixPath(name).name for name in self.poses)
         by_file = {
@@ -48,21 +57,34 @@ def read_geo_file(path: Path) -> GeoFile:
         for number, line in enumerate(read_text(path).splitlines(), 1)
         if (text := line[:_LONGEST_LINE].strip(_PADDING)) and not text.startswith(("#", "sep="))
     ]
-    to_lon_lat = _transformer(*lines[0]) if lines else None
-    poses: dict[str, Pose] = {}
-    for where, text in lines[1:]:
-        if not (to_lon_lat and (named := _NAME.match(text))):
-            continue  # headings, or a file that is no photo
-        name = named[1].replace("\\", "/").casefold().removeprefix("./")
-        pose = _pose(where, _numbers(where, named[2]), to_lon_lat)
-        if poses.setdefault(name, pose) != pose:
-            raise LittermapError(f"{where}: {named[1]} is listed twice. Give each with its folder.")
-    if not poses:
+    if not (poses := _poses(lines[1:], _transformer(*lines[0])) if lines else {}):
         raise LittermapError(
             f"{path} lists no photo. After a line like EPSG:4326, give lines like: "
             "IMG_0001.JPG 8.5417 47.3769 440"
         )
     return GeoFile(poses)
+
+
+def _poses(lines: Sequence[tuple[str, str]], to_lon_lat: Transformer) -> dict[str, Pose]:
+    """Headings, and lines of files that are no photos, are passed over."""
+    poses: dict[str, Pose] = {}
+    for where, text in lines:
+        if named := _NAME.match(text):
+            pose = _pose(where, _numbers(where, named[2]), to_lon_lat)
+            if poses.setdefault(_comparable(named[1]), pose) != pose:
+                raise LittermapError(
+                    f"{where}: {named[1]} is listed twice. Give each with its folder."
+                )
+        elif not poses and _LATITUDE_FIRST.search(text.replace("_", " ")):
+            raise LittermapError(
+                f"{where}: the headings put latitude or northing first. Swap the two columns."
+            )
+    return poses
+
+
+def _comparable(name: str) -> str:
+    """The same whichever system wrote it: macOS keeps accents apart from their letters."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold().removeprefix("./")
 
 
 def _transformer(where: str, text: str) -> Transformer:
@@ -83,7 +105,10 @@ def _transformer(where: str, text: str) -> Transformer:
 
 
 def _numbers(where: str, text: str) -> list[float]:
-    """`text` begins with the separator, so a comma anywhere else is a decimal comma."""
+    """One for each column, NaN where unknown.
+
+    `text` begins with the separator, so a comma anywhere else is a decimal comma.
+    """
     text = text.replace("\u2212", "-").replace("\0", "?")
     separator = next((mark for mark in "\t;|," if text.lstrip(" ").startswith(mark)), None)
     cells = text.split()
@@ -92,33 +117,33 @@ def _numbers(where: str, text: str) -> list[float]:
     cells = [cell.strip(_PADDING) for cell in cells[:_COLUMNS]]
     numbers = []
     for place, cell in enumerate(cells):
-        if _NUMBER.fullmatch(cell[:40]) and len(cell) <= 40:
+        if len(cell) <= 40 and _NUMBER.fullmatch(cell):
             numbers.append(float(cell.replace(",", ".")))
+        elif place >= 2 and cell.lower() == "nan":  # OpenDroneMap's word for unknown
+            numbers.append(nan)
         elif place < 2 or _NUMBER.match(cell) or (not cell and any(cells[place:])):
             raise LittermapError(f"{where}: {cell[:40]!r} is not a number. Write it like 47.3769.")
         else:
             break
     if len(numbers) < 2:
         raise LittermapError(f"{where} has no position. Give x and y after the photo's name.")
-    return numbers
+    return numbers + [nan] * (_COLUMNS - len(numbers))
 
 
 def _pose(where: str, numbers: list[float], to_lon_lat: Transformer) -> Pose:
-    longitude, latitude = to_lon_lat.transform(numbers[0], numbers[1])
-    if not Place(0, latitude, longitude).is_a_fix or max(map(abs, [0, *numbers[2:]])) > 10_000:
+    x, y, altitude, yaw, pitch, roll, across, up = numbers
+    longitude, latitude = to_lon_lat.transform(x, y)
+    if not Place(0, latitude, longitude).is_a_fix or any(abs(n) > HIGHEST_M for n in numbers[2:]):
         raise LittermapError(
             f"{where} is no place on Earth. Give longitude or easting first, then latitude or "
             "northing, in the system that the first line names, then the altitude in metres."
         )
     attitude = Attitude()
-    if len(numbers) >= 6 and any(numbers[3:6]):  # zeros stand for unknown
-        yaw, pitch, roll = numbers[3:6]
+    if (yaw or pitch or roll) and not isnan(yaw + pitch + roll):  # zeros stand for unknown
         # Straight down is pitch 0, but files made from DJI's tags have -90.
         mount = (0, GIMBAL_SIGMA_DEG) if pitch < -45 else (-90, AIRFRAME_SIGMA_DEG)
         attitude = Attitude(yaw, pitch, roll, *mount)
-    across, up = numbers[6:] if len(numbers) == _COLUMNS else (0, 0)
-    sigmas = (
-        min(max(sigma, _SIGMAS_M[0]), _SIGMAS_M[1])
-        for sigma in (across or PLAIN_GPS_SIGMA_M, up or 3)
-    )
-    return Pose(latitude, longitude, numbers[2] if numbers[2:] else None, None, attitude, *sigmas)
+    sigmas = PLAIN_GPS_SIGMA_M, GPS_ALTITUDE_SIGMA_M
+    if not isnan(across + up):
+        sigmas = bounded_sigma_m(across or sigmas[0]), bounded_sigma_m(up or sigmas[1])
+    return Pose(latitude, longitude, believable_m(altitude), None, attitude, *sigmas)

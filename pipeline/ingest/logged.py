@@ -1,5 +1,6 @@
 """Gives photos their poses from a log or a `geo.txt`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.cache import Cache, file_stamp, key_of
-from pipeline.errors import UnusablePhoto
+from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.geometry.lens import Lens
 from pipeline.ingest.clock import Steps, estimate_offset_s, steps_between_photos
 from pipeline.ingest.geo_file import read_geo_file
@@ -16,6 +17,7 @@ from pipeline.ingest.photo import Pose, clock_seconds
 from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, read_track
 
 _MOST_COMPARED = 150
+_SAME_SITE_DEG = 0.01
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,7 @@ def logged_poses(
 ) -> list[Pose | str]:
     """Each photo's pose, or why it has none. Without a cache, no photo is decoded."""
     if log.suffix.lower() in GEO_FILE_SUFFIXES:
-        listed = read_geo_file(log).poses_of([photo.name for photo in photos])
-        unlisted = f"it has no GPS position, and {log.name} has no line that names it alone"
-        return [
-            _outranking(pose, photo.tagged) or unlisted
-            for pose, photo in zip(listed, photos, strict=True)
-        ]
+        return _by_name(photos, log)
     timed = sorted(
         (
             (clock_seconds(p.taken_at), p.path, p.lens)
@@ -50,6 +47,32 @@ def logged_poses(
     found = _by_time(timed, log, offset_s, cache) if timed else {}
     undated = "it has neither a GPS position nor a time; list it in a geo.txt for --telemetry"
     return [photo.tagged or found.get(photo.path, undated) for photo in photos]
+
+
+def _by_name(photos: Sequence[Unplaced], geo_file: Path) -> list[Pose | str]:
+    listed = read_geo_file(geo_file).poses_of([photo.name for photo in photos])
+    pairs = list(zip(photos, listed, strict=True))
+    for photo, pose in pairs:
+        if pose and photo.tagged and _is_swapped(pose, photo.tagged):
+            raise LittermapError(
+                f"{geo_file} gives latitude first, by the GPS tag of {photo.name}. Swap the two "
+                "columns, so that longitude comes first."
+            )
+    if unlisted := [photo.name for photo, pose in pairs if photo.tagged and not pose]:
+        logging.getLogger(__name__).warning(
+            "%s has no line for %d of the photos, such as %s. They keep their own GPS tags.",
+            geo_file,
+            len(unlisted),
+            unlisted[0],
+        )
+    unplaced = f"it has no GPS position, and {geo_file.name} has no line that names it alone"
+    return [_outranking(pose, photo.tagged) or unplaced for photo, pose in pairs]
+
+
+def _is_swapped(listed: Pose, tagged: Pose) -> bool:
+    apart = abs(listed.latitude - tagged.latitude) + abs(listed.longitude - tagged.longitude)
+    swapped = abs(listed.longitude - tagged.latitude) + abs(listed.latitude - tagged.longitude)
+    return swapped < _SAME_SITE_DEG < apart
 
 
 def _outranking(listed: Pose | None, tagged: Pose | None) -> Pose | None:

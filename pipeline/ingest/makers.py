@@ -6,7 +6,14 @@ from datetime import datetime
 
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, Pose
+from pipeline.ingest.photo import (
+    BAROMETER_SIGMA_M,
+    GPS_ALTITUDE_SIGMA_M,
+    PLAIN_GPS_SIGMA_M,
+    Pose,
+    believable_m,
+    bounded_sigma_m,
+)
 from pipeline.ingest.tags import Tags
 
 
@@ -44,8 +51,6 @@ _HEIGHT = (
 )
 _HEADING = ("dji:FlightYawDegree", "drone:FlightYawDegree", "exif:GPSImgDirection")
 _RTK_FIXED = 50
-_BEST_SIGMA_M = 0.03  # the antenna's offset and the shutter's delay are not modelled
-_HIGHEST_M = 10_000
 
 
 def tagged_pose(tags: Tags) -> Pose:
@@ -53,10 +58,7 @@ def tagged_pose(tags: Tags) -> Pose:
     altitude = tags.number(*_ALTITUDE)
     if altitude is None and (altitude := tags.number("exif:GPSAltitude")):
         altitude *= -1 if tags.text("exif:GPSAltitudeRef") in ("1", "0x01") else 1
-    altitude, height = (
-        None if value is None or abs(value) > _HIGHEST_M else value
-        for value in (altitude, tags.number(*_HEIGHT))
-    )
+    altitude, height = believable_m(altitude), believable_m(tags.number(*_HEIGHT))
     return Pose(latitude, longitude, altitude, height, _attitude(tags), *_sigmas(tags))
 
 
@@ -104,8 +106,9 @@ def _sigmas(tags: Tags) -> tuple[float, float]:
         up = tags.number("dji:RtkStdHgt") or 0
     else:
         across = tags.number("Camera:GPSXYAccuracy") or PLAIN_GPS_SIGMA_M
-        up = tags.number("Camera:GPSZAccuracy") or (1.0 if tags.text(*_HEIGHT) else 3.0)
-    return min(max(across, _BEST_SIGMA_M), 50), min(max(up, _BEST_SIGMA_M), 50)
+        usual = BAROMETER_SIGMA_M if tags.text(*_HEIGHT) else GPS_ALTITUDE_SIGMA_M
+        up = tags.number("Camera:GPSZAccuracy") or usual
+    return bounded_sigma_m(across), bounded_sigma_m(up)
 
 
 def taken_at(tags: Tags) -> datetime | None:

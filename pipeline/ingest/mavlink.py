@@ -20,6 +20,11 @@ from pipeline.ingest.track import Place, Track, Turn, place_rows, turn_rows
 _GIMBALS = ("GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS", "MNT")
 _WANTED = ("GLOBAL_POSITION_INT", "GPS_RAW_INT", "ATTITUDE", *_GIMBALS[:3])
 _IDS = [getattr(dialect, f"MAVLINK_MSG_ID_{name}") for name in _WANTED]
+# Some gimbals send their own angles as ATTITUDE, under the aircraft's system number.
+_GIMBAL_COMPONENTS = {
+    dialect.MAV_COMP_ID_GIMBAL,
+    *range(dialect.MAV_COMP_ID_GIMBAL2, dialect.MAV_COMP_ID_GIMBAL6 + 1),
+}
 # A .tlog is packets, each after the microseconds at which it came. Looking for the wanted ones,
 # and trusting their checksums, is quicker than pymavlink's reader and steps over any damage.
 _RECORD = re.compile(
@@ -58,7 +63,7 @@ class Readings:
             place = Place(seconds, *position, message.alt / 1e3, message.relative_alt / 1e3)
             if self._has_fix and place.is_a_fix:
                 self.places.append(place)
-        elif kind == "ATTITUDE":
+        elif kind == "ATTITUDE" and message.get_srcComponent() not in _GIMBAL_COMPONENTS:
             self.add_airframe(seconds, *map(degrees, (message.yaw, message.pitch, message.roll)))
         elif kind in _GIMBALS:
             self.add_gimbal(kind, *_gimbal(seconds, message))

@@ -24,6 +24,15 @@ def tagged_lens(tags: Tags) -> Lens:
     raise UnusablePhoto("its tags give no focal length; give the lens with --camera")
 
 
+def equivalent_lens(width: int, height: int, equivalent_mm: float, original_px: int = 0) -> Lens:
+    """By the 35 mm equivalent. `original_px` is the long side before any resizing, if known."""
+    long, short = max(width, height), min(width, height)
+    if long / short > 1.6:  # a 16:9 crop keeps the whole sensor's equivalent
+        short = round(long * (2 / 3 if original_px == _THREE_BY_TWO_WIDTH_PX else 3 / 4))
+    focal_px = equivalent_mm * math.hypot(long, short) / _FULL_FRAME_DIAGONAL_MM
+    return Lens.ideal(width, height, focal_px)
+
+
 def _original_size(tags: Tags) -> tuple[int, int]:
     centre = [tags.number(f"dji:CalibratedOpticalCenter{axis}") or 0 for axis in "XY"]
     size = [tags.number(f"exif:Pixel{axis}Dimension") or 0 for axis in "XY"]
@@ -45,13 +54,8 @@ def _resized(tags: Tags, focal_px: float) -> Lens:
 def _by_equivalent(tags: Tags) -> Lens | None:
     if (equivalent_mm := tags.number("exif:FocalLengthIn35mmFilm") or 0) <= 0:
         return None
-    long, short = max(tags.width, tags.height), min(tags.width, tags.height)
-    if long / short > 1.6:  # a 16:9 crop keeps the whole sensor's equivalent
-        short = round(
-            long * (2 / 3 if max(_original_size(tags)) == _THREE_BY_TWO_WIDTH_PX else 3 / 4)
-        )
-    focal_px = equivalent_mm * math.hypot(long, short) / _FULL_FRAME_DIAGONAL_MM
-    return Lens.ideal(tags.width, tags.height, focal_px * _zoom(tags))
+    original_px = max(_original_size(tags))
+    return equivalent_lens(tags.width, tags.height, equivalent_mm * _zoom(tags), original_px)
 
 
 def _pixels_per_mm(tags: Tags) -> float:
@@ -67,16 +71,13 @@ def _by_focal_plane(tags: Tags) -> Lens | None:
 def _by_nominal_calibration(tags: Tags) -> Lens | None:
     # Cameras that give it in micrometres write the optical centre as zero.
     focal_px = tags.number("dji:CalibratedFocalLength")
-    return (
-        _resized(tags, focal_px)
-        if focal_px and tags.number("dji:CalibratedOpticalCenterX")
-        else None
-    )
+    in_pixels = tags.number("dji:CalibratedOpticalCenterX")
+    return _resized(tags, focal_px) if focal_px and in_pixels else None
 
 
 def _by_dewarp_data(tags: Tags) -> Lens | None:
-    values = parse_numbers(tags.text("dji:DewarpData").rpartition(";")[2])
-    if len(values) != 9:
+    values = parse_numbers(tags.text("dji:DewarpData", "dji:DewarpDataK6").rpartition(";")[2])
+    if len(values) not in (9, 12):  # the Matrice 4 adds k4, k5 and k6
         return None
     fx, fy, right, down, *distortion = values
     if tags.number("dji:DewarpFlag") == 1:
@@ -87,10 +88,8 @@ def _by_dewarp_data(tags: Tags) -> Lens | None:
 
 def _by_perspective_tags(tags: Tags) -> Lens | None:
     focal_mm, scale = tags.number("Camera:PerspectiveFocalLength"), _pixels_per_mm(tags)
-    centre_mm, terms = (
-        tags.numbers("Camera:PrincipalPoint"),
-        tags.numbers("Camera:PerspectiveDistortion"),
-    )
+    centre_mm = tags.numbers("Camera:PrincipalPoint")
+    terms = tags.numbers("Camera:PerspectiveDistortion")
     if not (focal_mm and scale and len(centre_mm) == 2 and len(terms) == 5):
         return None
     k1, k2, k3, p1, p2 = terms

@@ -8,6 +8,11 @@ from pipeline.geometry.attitude import Attitude
 from pipeline.geometry.lens import Lens
 
 PLAIN_GPS_SIGMA_M = 1.5
+GPS_ALTITUDE_SIGMA_M = 3.0
+BAROMETER_SIGMA_M = 1.0
+HIGHEST_M = 10_000
+_BEST_SIGMA_M = 0.03  # the antenna's offset and the shutter's delay are not modelled
+_WORST_SIGMA_M = 50.0
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Pose:
     height_m: float | None = None  # above take-off
     attitude: Attitude = field(default_factory=Attitude)
     sigma_m: float = PLAIN_GPS_SIGMA_M
-    vertical_sigma_m: float = 1.0
+    vertical_sigma_m: float = BAROMETER_SIGMA_M
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,15 @@ class Flight:
         """When the first photo was taken, in ISO 8601."""
         times = [photo.taken_at for photo in self.photos if photo.taken_at]
         return min(times, key=clock_seconds).isoformat(timespec="seconds") if times else None
+
+
+def believable_m(level_m: float | None) -> float | None:
+    """None for a height or an altitude that no drone reaches, or that is NaN."""
+    return level_m if level_m is not None and abs(level_m) <= HIGHEST_M else None
+
+
+def bounded_sigma_m(claimed_m: float) -> float:
+    return min(max(claimed_m, _BEST_SIGMA_M), _WORST_SIGMA_M)
 
 
 def clock_seconds(time: datetime) -> float:

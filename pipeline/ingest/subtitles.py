@@ -28,6 +28,7 @@ _CUE = re.compile(r"(\d{1,3}):(\d\d):(\d\d)[,.](\d{1,3}) *-->")
 _DATE = re.compile(r"(\d{4})[-./](\d\d?)[-./](\d\d?) +(\d\d?):(\d\d):(\d\d)(?:[,.](\d{3}))?")
 _GPS = re.compile(rf"(?:gps|rtk) *{_THREE}(m?)")
 _GIMBAL = re.compile(rf"g\.pry *{_THREE}")
+_HEADING = re.compile(rf"drone(?:_|: *)yaw *: *{_NUMBER}(?![\d.]|\Z)")
 # The number must end there: half of one, where a file was cut short, is another place.
 _NAMED = re.compile(rf"\b([a-z_]{{1,20}})(?: *: *| +){_NUMBER}(?![\d.]|\Z)")
 _LONGEST_CUE = 2000
@@ -73,11 +74,8 @@ def _cues(text: str) -> Iterator[tuple[float, float | None, str]]:
         clock_s = _clock_s(cue)
         if mark.re is _CUE:
             hours, minutes, seconds, fraction = mark.groups()
-            yield (
-                3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}"),
-                clock_s,
-                cue,
-            )
+            played_s = 3600 * int(hours) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
+            yield played_s, clock_s, cue
         elif clock_s:
             first_s = first_s or clock_s
             yield clock_s - first_s, clock_s, cue
@@ -101,9 +99,8 @@ def _number(values: dict[str, str], *names: str) -> float:
 def _position(text: str, values: dict[str, str]) -> tuple[str, str]:
     """Latitude and longitude as written, since their decimals tell how exact they are."""
     if not (gps := _GPS.search(text)):
-        return values.get("latitude", "nan"), values.get(
-            "longitude", values.get("longtitude", "nan")
-        )
+        longitude = values.get("longitude", values.get("longtitude", "nan"))
+        return values.get("latitude", "nan"), longitude
     first, second, _, in_metres = gps.groups()
     # The Matrice 300 puts latitude first, and metres where the others count satellites.
     latitude_first = abs(float(second)) > 90 or (in_metres and abs(float(first)) <= 90)
@@ -124,7 +121,8 @@ def _turn(seconds: float, text: str, values: dict[str, str]) -> Turn:
     else:
         pitch, roll, yaw = (_number(values, f"gb_{axis}") for axis in ("pitch", "roll", "yaw"))
     if isnan(pitch + roll) or not (pitch or roll or yaw):  # some gimbals write only zeros
-        return Turn(seconds, _number(values, "drone_yaw"))
+        heading = _HEADING.search(text)
+        return Turn(seconds, float(heading[1]) if heading else nan)
     return Turn.of_gimbal(seconds, yaw, pitch, roll)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 import exifread
 from lxml import etree
 from PIL import Image
+from PIL.TiffImagePlugin import IMAGELENGTH, IMAGEWIDTH
 
 from pipeline import limits
 from pipeline.errors import UnusablePhoto
@@ -23,6 +24,7 @@ warnings.filterwarnings("ignore", module="PIL")
 Image.MAX_IMAGE_PIXELS = None  # our own limit is checked below
 
 _GDAL_METADATA_TAG = 42112
+_XMP_MARK = b"http://ns.adobe.com/xap/1.0/\0"
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?:/\d+)?")
 _SAME_TAG = {"exifimagewidth": "pixelxdimension", "exifimagelength": "pixelydimension"}
 
@@ -87,19 +89,19 @@ def _read(file: _Rationed) -> Tags:
     image = Image.open(file, formats=["JPEG", "TIFF", "PNG"])
     if image.width * image.height > limits.PIXELS_PER_PHOTO:
         raise UnusablePhoto(f"it has over {limits.PIXELS_PER_PHOTO:,} pixels; reduce it")
-    values = dict(_xmp(image.info.get("xmp") or b""))
+    values = {key: text for packet in _xmp_packets(image) for key, text in _xmp(packet)}
+    tiff = getattr(image, "tag_v2", {})
     # GDAL moves the EXIF of the TIFFs that it writes into a tag of its own.
-    if gdal := _xml(getattr(image, "tag_v2", {}).get(_GDAL_METADATA_TAG, "")):
-        for item in gdal[0].iter("Item"):
+    for gdal in _xml(tiff.get(_GDAL_METADATA_TAG, "")):
+        for item in gdal.iter("Item"):
             values[item.get("name", "").lower().replace("exif_", "exif:")] = item.text or ""
-    file.seek(0)
+    file.seek(0)  # not with Pillow, which may decode a PNG to find its EXIF
     for key, tag in exifread.process_file(file, details=False, extract_thumbnail=False).items():
         group, _, name = key.lower().partition(" ")
         if group in ("image", "exif", "gps") and (text := _exif_text(tag.values)):
             values[f"exif:{_SAME_TAG.get(name, name)}"] = text
     # Pillow gives a TIFF's size as displayed; ours is as stored.
-    stored = getattr(image, "tag_v2", None)
-    width, height = (stored[256], stored[257]) if stored else image.size
+    width, height = (tiff[IMAGEWIDTH], tiff[IMAGELENGTH]) if tiff else image.size
     return Tags(width, height, len(image.getbands()) >= 3 or image.mode == "P", values)
 
 
@@ -117,6 +119,12 @@ def _xml(text: str | bytes) -> list[Any]:
     )
     root = etree.fromstring(data[data.index(b"<") :].replace(b"\0", b""), parser)
     return [] if root is None else [root]
+
+
+def _xmp_packets(image: Image.Image) -> list[str | bytes]:
+    """An editor may add a packet to a JPEG, and Pillow's `info` then holds only that one."""
+    segments = [data for _, data in getattr(image, "applist", ()) if data.startswith(_XMP_MARK)]
+    return segments or [image.info.get("xmp") or b""]
 
 
 def _xmp(packet: str | bytes) -> Iterator[tuple[str, str]]:

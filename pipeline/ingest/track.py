@@ -10,13 +10,18 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.arrays import Bools, Floats, Ints
 from pipeline.geometry.attitude import GIMBAL_SIGMA_DEG, GUESSED_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, Pose
+from pipeline.ingest.photo import (
+    BAROMETER_SIGMA_M,
+    GPS_ALTITUDE_SIGMA_M,
+    PLAIN_GPS_SIGMA_M,
+    Pose,
+    believable_m,
+)
 
 METRES_PER_DEGREE = 111_320
 USUAL_HEIGHT_M = 30.0  # for rough sums, where a log has none
 STALE_S = 1.0  # how long a record holds on its own
 _LONGEST_GAP_S = 3.0  # between two records, over which a straight line is believed
-_HIGHEST_M = 10_000
 _LATEST_S = 2**32
 _FACING_DOWN = Rotation.from_euler("Y", -90, degrees=True)
 
@@ -95,12 +100,9 @@ class Track:
         ]
 
     def _pose(self, place: Place, turn: Turn) -> Pose:
-        altitude, height = (
-            value if abs(value) < _HIGHEST_M else None
-            for value in (place.altitude_m, place.height_m)
-        )
+        altitude, height = believable_m(place.altitude_m), believable_m(place.height_m)
         attitude = Attitude(None if np.isnan(turn.yaw_deg) else turn.yaw_deg, *turn[2:])
-        up_m = 3.0 if height is None else 1.0
+        up_m = GPS_ALTITUDE_SIGMA_M if height is None else BAROMETER_SIGMA_M
         return Pose(place.latitude, place.longitude, altitude, height, attitude, self.sigma_m, up_m)
 
 

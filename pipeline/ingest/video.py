@@ -14,8 +14,7 @@ from pipeline import limits
 from pipeline.arrays import Pixels
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.lens import Lens
-from pipeline.ingest.optics import tagged_lens
-from pipeline.ingest.tags import Tags
+from pipeline.ingest.optics import equivalent_lens
 
 USUAL_EQUIVALENT_MM = 24  # the main camera of most drones
 _DAMAGED = "it is damaged, was cut short or is no video; copy it from the card again"
@@ -74,7 +73,7 @@ def video_lens(
     if given:
         return given.for_frame(width, height)
     focal_mm = round(equivalent_mm) if equivalent_mm > 0 else USUAL_EQUIVALENT_MM
-    return tagged_lens(Tags(width, height, True, {"exif:focallengthin35mmfilm": str(focal_mm)}))
+    return equivalent_lens(width, height, focal_mm)
 
 
 def frame_name(video: str, seconds: float) -> str:
@@ -95,7 +94,8 @@ def _opened(path: Path) -> Iterator[InputContainer]:
 
 
 def _decoded(container: InputContainer) -> Iterator[av.VideoFrame]:
-    with suppress(av.InvalidDataError, av.EOFError):  # what came before a torn end is sound
+    # What came before a torn end is sound. FFmpeg refuses a frame of absurd size as out of memory.
+    with suppress(av.InvalidDataError, av.EOFError, av.error.MemoryError):
         for packet in container.demux(container.streams.video[0]):
             with suppress(av.InvalidDataError):
                 yield from packet.decode()
