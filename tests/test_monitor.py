@@ -214,6 +214,20 @@ def test_a_tcp_link_is_made_again_when_the_other_end_hangs_up(tmp_path):
     assert len(read_track(recording.folder / "telemetry.tlog").places) == 2
 
 
+def test_a_serial_port_is_heard_although_its_name_has_a_colon(tmp_path):
+    radio, port = pytest.importorskip("pty").openpty()
+    (name := tmp_path / "pci-0000:00:14.0-usb-0:1").symlink_to(os.ttyname(port))
+    link, stop = Link(f"{name},57600", 0, Recording(tmp_path)), threading.Event()
+    (thread := threading.Thread(target=link.run, args=[stop], daemon=True)).start()
+    packets = b"".join(mavlink_packets(CRUISE.logged(0), 0))
+    until(lambda: link.heard_s or not thread.is_alive(), lambda: os.write(radio, packets))
+    stop.set()
+    thread.join()
+    os.close(radio)
+    os.close(port)
+    assert link.heard_s
+
+
 def test_a_recording_that_fails_is_an_alarm_and_not_a_crash(made, tmp_path):
     link = f"udpin:{LOOPBACK}:{free_port()}"
     watch = Watch(str(made.video), link, lambda *_: NOTHING, Settings(), tmp_path)

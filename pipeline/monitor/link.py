@@ -16,9 +16,8 @@ from pipeline.monitor.feed import Frame
 from pipeline.monitor.recording import Recording
 
 # Those of pymavlink's addresses that only listen. Given some others, it would run a program.
-_ADDRESS = re.compile(
-    r"(?:udp|udpin|tcp|mcast):[\w.-]+:(?P<port>\d{1,5})|(?:COM\d+|/dev/(?:tty|cu\.|serial/)[\w./:-]+)(?:,\d+)?"
-)
+_NETWORK = re.compile(r"(?:udp|udpin|tcp|mcast):[\w.-]+:(\d{1,5})")
+_SERIAL = re.compile(r"(?:(?i:COM)\d+|/dev/(?:tty|cu\.|serial/)[\w./:-]+)(?:,\d+)?")
 SILENCE_S = 3.0  # after which the link counts as lost, and is opened again
 _RETRY_S = 0.5
 _POLL_S = 0.01
@@ -26,8 +25,8 @@ _RECORDS_KEPT = 200
 
 
 def is_link(address: str) -> bool:
-    found = _ADDRESS.fullmatch(address)
-    return found is not None and int(found["port"] or 0) < 65_536
+    network = _NETWORK.fullmatch(address)
+    return int(network[1]) < 65_536 if network else _SERIAL.fullmatch(address) is not None
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class Link:
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             try:
-                with closing(mavutil.mavlink_connection(self.address, retries=0)) as connection:
+                with closing(_connected(self.address)) as connection:
                     self.fault = ""
                     self._listen(connection, stop)
             except OSError as error:
@@ -86,6 +85,12 @@ class Link:
             self.heard_s = seconds
             with self._lock:
                 self._readings.hear(seconds, message)
+
+
+def _connected(address: str) -> Any:
+    if _NETWORK.fullmatch(address):
+        return mavutil.mavlink_connection(address, retries=0)
+    return mavutil.mavserial(address)  # left to guess, it takes a name with a colon for UDP
 
 
 def _hung_up() -> NoReturn:

@@ -80,10 +80,8 @@ class Recording:
         if copied:
             container.add_stream_from_template(source, opaque=True)
         else:
-            codec, raw = (
-                container.add_stream("libx264", 30, _ENCODING).codec_context,
-                source.codec_context,
-            )
+            codec = container.add_stream("libx264", 30, _ENCODING).codec_context
+            raw = source.codec_context
             codec.width, codec.height = raw.width // 2 * 2, raw.height // 2 * 2
             codec.gop_size, codec.time_base = 30, _TICK
 

@@ -130,18 +130,14 @@ class Watch:
         fix = self._locate(frame, size := (pixels.shape[1], pixels.shape[0]))
         placed = fix if isinstance(fix, Fix) else None
         self._gsd_m = placed.gsd_m if placed else self._gsd_m
-        before, self._thumbnail = (
-            self._thumbnail,
-            thumbnail(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)),
-        )
-        motion = None if before is None else follow_picture(before, self._thumbnail)
+        small = thumbnail(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+        motion = None if self._thumbnail is None else follow_picture(self._thumbnail, small)
+        self._thumbnail = small
         numbers = self._tally.add(frame.due_s, size, boxes, motion, placed)
         items, grid = tuple(self._tally.items), self._locator.grid
         xy = np.reshape([item.xy for item in items], (-1, 2))
-        lon_lat, trail = (
-            grid.to_lon_lat(xy) if grid else xy,
-            np.reshape(self._locator.trail, (-1, 2)),
-        )
+        lon_lat = grid.to_lon_lat(xy) if grid else xy
+        trail = np.reshape(self._locator.trail, (-1, 2))
         self._done_s.append(done_s := time.time())
         delay_s = max(done_s - frame.due_s, 0)
         self.latest = Finding(frame, pixels, boxes, numbers, fix, items, lon_lat, trail, delay_s)
