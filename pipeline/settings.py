@@ -81,6 +81,19 @@ class Settings(BaseModel):
             raise ValueError("give a number or text, not true or false")
         return value
 
+    @field_validator("*")
+    @classmethod
+    def _has_no_escapes(cls, value: Any) -> Any:
+        """Between double quotes, TOML reads the start of `\\temp` or `\\new` as one character."""
+        if isinstance(value, Path) and any(letter < " " for letter in str(value)):
+            raise ValueError("put a path with backslashes in 'single quotes'")
+        return value
+
+    @field_validator("device", "bandwidth_m", mode="before")
+    @classmethod
+    def _in_any_case(cls, value: Any) -> Any:
+        return value.strip().lower() if isinstance(value, str) else value
+
     @field_validator("timezone")
     @classmethod
     def _is_a_known_zone(cls, value: str | None) -> str | None:

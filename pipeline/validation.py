@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Mapping
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,20 +59,27 @@ def validated(model: type[Model], values: Mapping[str, Any], origin: str) -> Mod
 
 
 def _explained(model: type[BaseModel], error: ValidationError, origin: str) -> LittermapError:
-    faults = [_describe(model, fault) for fault in error.errors()[:_FAULTS_SHOWN]]
+    by_name = islice(groupby(error.errors(), _name), _FAULTS_SHOWN)
+    faults = [_describe(model, name, list(group)) for name, group in by_name]
     return LittermapError(f"{origin}: {'; '.join(faults)}.")
 
 
-def _describe(model: type[BaseModel], fault: ErrorDetails) -> str:
-    # Pydantic also names the branches of a union, which mean nothing to a user.
-    name = ".".join(
-        str(part) for part in fault["loc"] if not re.search(r"[\[-]\D*(float|')", str(part))
-    )
+def _name(fault: ErrorDetails) -> str:
+    """Pydantic also names the branches of a union, which mean nothing to a user."""
+    parts = map(str, fault["loc"])
+    return ".".join(part for part in parts if not re.search(r"[\[-]\D*(float|')", part))
+
+
+def _describe(model: type[BaseModel], name: str, faults: list[ErrorDetails]) -> str:
+    """A value that fits no branch of a union has a fault for each."""
+    fault, *others = faults
     if fault["type"] == "extra_forbidden":
         close = difflib.get_close_matches(name.lower(), model.model_fields, n=1, cutoff=0.5)
         advice = f"use '{close[0]}'" if close else f"use one of {', '.join(model.model_fields)}"
         return f"'{name}' is not known: {advice}"
-    message = fault["msg"].removeprefix("Value error, ")
+    instead = [other["msg"].removeprefix("Input should be ") for other in others]
+    message = ", or ".join([fault["msg"], *instead]).removeprefix("Value error, ")
+    message = message.replace(", unable to parse string as a number", "")
     if not name:
         return message
     got = "" if fault["type"] == "missing" else f" (got {str(fault['input'])[:40]!r})"

@@ -67,6 +67,8 @@ def test_a_file_as_people_save_it(tmp_path, saved):
         (b"height_m = true", "height_m.*number"),
         (b"height_m = nan", "height_m.*finite"),
         (b'dem = "C:\\Users\\dem.tif"', "single quotes"),
+        (b'dem = "C:\\temp\\new.tif"', "'dem'.*single quotes"),
+        (b"bandwidth_m = 'wide'", "'bandwidth_m': Input should be a valid number, or 'auto' .got"),
         (b"timezone = 'Zurich'", "Europe/Zurich"),
         ("height_m = 30".encode("utf-16"), "UTF-8"),
     ],
@@ -77,11 +79,16 @@ def test_a_fault_in_the_file_is_named(tmp_path, saved, said):
         read_settings(file)
 
 
+def test_words_may_be_in_any_case():
+    settings = layered({"device": "CPU", "bandwidth_m": "Auto"})
+    assert (settings.device, settings.bandwidth_m) == ("cpu", "auto")
+
+
 def test_the_example_and_the_manual_have_every_setting(tmp_path):
     example = ROOT / "data/littermap.example.toml"
     assert read_settings(example).given() == {}
     (file := tmp_path / "site.toml").write_text(
-        re.sub(r"(?m)^# (?=\w+ = )", "", example.read_text())
+        re.sub(r"(?m)^# (?=\w+ = )", "", example.read_text("utf-8")), "utf-8"
     )
     assert set(read_settings(file).given()) == set(Settings.model_fields)
     listed = re.findall(r"(?m)^\| `(\w+)` \|", (ROOT / "docs/settings.md").read_text("utf-8"))
