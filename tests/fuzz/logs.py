@@ -2,24 +2,19 @@
 
     python -m tests.fuzz.logs SAMPLE... [--seconds 600]
 
-The samples are sound files of one kind: .srt, .tlog, .bin or geo.txt. Inputs that fail are kept in
-outputs/fuzz, and after a crash or a hang the culprit is the file there called `current`.
+The samples are sound files of one kind: .srt, .tlog, .bin or geo.txt. A few records are enough,
+and run fastest. Inputs that fail are kept in outputs/fuzz.
 """
 
-import argparse
-import faulthandler
-import random
-import time
-import traceback
-import warnings
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as dialect
+from pyproj import Transformer
 
-from pipeline.errors import LittermapError
-from pipeline.ingest.geo_file import read_geo_file
+from pipeline.ingest import geo_file
 from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, read_track
+from tests.fuzz.running import fuzz, options_of
 
 WORDS = [
     *b'- . , ; : ( ) " # 0 -0 1e99 nan inf 999999999999 90 180 --> +proj= EPSG:'.split(),
@@ -30,7 +25,7 @@ WORDS = [
 
 def damaged(data, rng):
     data = bytearray(data)
-    for _ in range(rng.choice([1, 2, 4, 16, 64])):
+    for _ in range(rng.choice([1, 1, 2, 4, 16])):
         at, length = rng.randrange(len(data) + 1), rng.choice([0, 1, 1, 2, 4, 8, 200])
         source, word = rng.randrange(len(data) + 1), rng.choice(WORDS)
         new = rng.choice([b"", word, word * 300, rng.randbytes(length), data[source:][:length]])
@@ -40,10 +35,10 @@ def damaged(data, rng):
 
 def check(path):
     if path.suffix in GEO_FILE_SUFFIXES:
-        poses = list(read_geo_file(path).poses.values())
+        poses = list(geo_file.read_geo_file(path).poses.values())
     else:
         track = read_track(path)
-        poses = track.poses(np.r_[track.places[:20, 0] + 0.01, track.places[-1, 0]])
+        poses = track.poses(np.r_[track.places[:2, 0] + 0.01, track.places[-1, 0]])
     for pose in filter(None, poses):
         assert abs(pose.latitude) <= 90 and abs(pose.longitude) <= 180
         assert np.isfinite([pose.altitude_m or 0, pose.height_m or 0, pose.sigma_m]).all()
@@ -51,32 +46,12 @@ def check(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("samples", type=Path, nargs="+")
-    parser.add_argument("--seconds", type=float, default=600)
-    parser.add_argument("--out", type=Path, default=Path("outputs/fuzz"))
-    options = parser.parse_args()
-    samples, rng = [path.read_bytes() for path in options.samples], random.Random(0)
-    options.out.mkdir(parents=True, exist_ok=True)
-    current = options.out / f"current{options.samples[0].suffix.lower()}"
-    warnings.simplefilter("error", RuntimeWarning)
+    options = options_of(__doc__, "+")
     dialect.MAVLINK_IGNORE_CRC = True  # or no damaged value would get past the checksum
-    runs, refused, faults, end = 0, 0, set(), time.monotonic() + options.seconds
-    while time.monotonic() < end:
-        runs += 1
-        current.write_bytes(damaged(rng.choice(samples), rng))
-        faulthandler.dump_traceback_later(60, exit=True)
-        try:
-            check(current)
-        except LittermapError:
-            refused += 1
-        except Exception as error:
-            if (where := str(traceback.extract_tb(error.__traceback__)[-1])) not in faults:
-                faults.add(where)
-                traceback.print_exc()
-                current.replace(current.with_stem(f"fault-{runs}"))
-    print(f"{current.suffix}: {runs} executions, {refused} refused, {len(faults)} faults")
-    return len(faults)
+    geo_file.CRS = cache(geo_file.CRS)  # PROJ takes far longer than the parser
+    Transformer.from_crs = cache(Transformer.from_crs)
+    samples = [path.read_bytes() for path in options.samples]
+    return fuzz(options, options.samples[0].suffix.lower(), samples, damaged, check)
 
 
 if __name__ == "__main__":

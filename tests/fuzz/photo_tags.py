@@ -1,18 +1,11 @@
 """Damages photos' headers at random. Each must be read sanely or refused with a reason.
 
-python -m tests.fuzz.photo_tags SECONDS [MORE_PHOTOS...]
+python -m tests.fuzz.photo_tags [MORE_PHOTOS...] [--seconds 600]
 """
 
-import argparse
 import contextlib
 import math
-import random
 import re
-import tempfile
-import time
-import traceback
-import warnings
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +13,7 @@ from pipeline.errors import UnusablePhoto
 from pipeline.ingest import makers
 from pipeline.ingest.optics import tagged_lens
 from pipeline.ingest.tags import read_tags
+from tests.fuzz.running import fuzz, options_of
 from tests.tagged_files import attributes, dji, write, xmp
 
 _HEADER_BYTES = 100_000
@@ -71,30 +65,10 @@ def check(path):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seconds", type=float)
-    parser.add_argument("photos", type=Path, nargs="*")
-    options = parser.parse_args()
-    warnings.simplefilter("error", RuntimeWarning)
-    folder, rng = Path(tempfile.mkdtemp(prefix="fuzz-")), random.Random()
-    samples = [path.read_bytes()[:_HEADER_BYTES] for path in seeds(folder) + options.photos]
-    weights = [len(sample) ** -0.5 for sample in samples]
-    end, runs, faults, trial = time.monotonic() + options.seconds, 0, set(), folder / "trial"
-    while time.monotonic() < end:
-        runs += 1
-        trial.write_bytes(damaged(rng.choices(samples, weights)[0], rng))
-        try:
-            start = time.process_time()
-            with contextlib.suppress(UnusablePhoto):
-                check(trial)
-            assert time.process_time() - start < 2, "slow"
-        except Exception as error:
-            if (place := str(traceback.extract_tb(error.__traceback__)[-1])) not in faults:
-                faults.add(place)
-                print(f"{trial.rename(folder / f'fault-{runs}')}: {error!r} {place}", flush=True)
-    print(f"{runs} executions, {len(faults)} kinds of fault")
-    raise SystemExit(bool(faults))
+    options = options_of(__doc__, "*")
+    samples = [path.read_bytes()[:_HEADER_BYTES] for path in seeds(options.out) + options.samples]
+    return fuzz(options, ".jpg", samples, damaged, check)
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
