@@ -138,6 +138,22 @@ def test_polygons_in_any_format_and_system(tmp_path, name, epsg, shape):
     assert read_polygons(tmp_path / name, GRID.epsg).hausdorff_distance(BOX) < 0.02
 
 
+@pytest.mark.parametrize(
+    ("ring", "message"),
+    [
+        ("[9,45],[9.1,45],[NaN,45.1],[9,45.1],[9,45]", "corner missing"),
+        ("[NaN,45],[9.1,45],[9,45.1],[NaN,45]", "corner missing"),
+        ("[9,45],[9.1,45],[9,45.1]", "not closed"),
+        ("[30,114],[30.1,114],[30,114.1],[30,114]", "a wrong one"),  # latitude first
+        ("[99,0],[99.1,0],[99,0.1],[99,0]", "thousands of kilometres"),
+    ],
+)
+def test_a_broken_polygon_is_refused_and_not_left_out(tmp_path, ring, message):
+    (path := tmp_path / "a.geojson").write_text(f'{{"type":"Polygon","coordinates":[[{ring}]]}}')
+    with pytest.raises(LittermapError, match=message):
+        read_polygons(path, GRID.epsg)
+
+
 def test_areas_that_cannot_serve_are_named(tmp_path):
     survey = World([(0, 0, 0)]).survey()
     for setting, shape, message in (

@@ -1,13 +1,16 @@
 """Reads users' polygons and lines, from any vector format and coordinate system."""
 
+import warnings
 from pathlib import Path
 
 import geopandas
+import numpy as np
 import pandas
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from shapely import Geometry
+from shapely.errors import GEOSException
 
 from pipeline.errors import LittermapError
 
@@ -17,8 +20,11 @@ _BENDS = 16  # a long straight edge in one system is a curve in another
 def read_shapes(path: Path, epsg: int) -> geopandas.GeoDataFrame:
     """The features of every layer that has any, on the mission's grid."""
     try:
-        names = [name for name, kind in pyogrio.list_layers(path) if kind]
-        layers = [geopandas.read_file(path, layer=name, force_2d=True) for name in names]
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # refused below
+            names = [name for name, kind in pyogrio.list_layers(path) if kind]
+            layers = [geopandas.read_file(path, layer=name, force_2d=True) for name in names]
+    except GEOSException:
+        raise _broken(path) from None
     except (DataSourceError, DataLayerError) as error:
         raise LittermapError(
             f"Cannot read {path}: {error} Give a vector file that QGIS opens."
@@ -30,12 +36,27 @@ def read_shapes(path: Path, epsg: int) -> geopandas.GeoDataFrame:
     return pandas.concat(placed, ignore_index=True)
 
 
+def _broken(path: Path) -> LittermapError:
+    return LittermapError(
+        f"{path} holds a shape that is not closed, or has a corner missing. Draw it again in QGIS."
+    )
+
+
 def _on_grid(path: Path, layer: geopandas.GeoDataFrame, epsg: int) -> geopandas.GeoDataFrame:
-    if layer.crs is None or (layer.crs.is_geographic and abs(layer.total_bounds).max() > 360):
+    corners = shapely.get_coordinates(layer.geometry.to_numpy())
+    if not np.isfinite(corners).all():
+        raise _broken(path)
+    if layer.crs is None or (layer.crs.is_geographic and (abs(corners) > (360, 90)).any()):
         raise LittermapError(f"{path} has no coordinate system, or a wrong one. Assign it in QGIS.")
     shapes = layer.geometry.make_valid(method="structure", keep_collapsed=False)
     shapes = shapes.segmentize(shapely.length(shapes.to_numpy()).clip(1e-9) / _BENDS)
-    return layer.set_geometry(shapes).to_crs(epsg)
+    placed = layer.set_geometry(shapes).to_crs(epsg)
+    if not np.isfinite(shapely.get_coordinates(placed.geometry.to_numpy())).all():
+        raise LittermapError(
+            f"{path} reaches thousands of kilometres from this flight. Check its place and CRS, "
+            "or clip it."
+        )
+    return placed
 
 
 def read_polygons(path: Path, epsg: int) -> Geometry:
