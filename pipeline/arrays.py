@@ -37,3 +37,8 @@ def rank_within(groups: Ints, values: Floats) -> Ints:
 def group_means(groups: Ints, values: Floats) -> Floats:
     """Groups are numbered from 0 without gaps."""
     return np.asarray((group_sums(groups, values).T / np.bincount(groups)).T)
+
+
+def renumbered(groups: Ints) -> Ints:
+    """From 0 without gaps, in the same order."""
+    return np.unique(groups, return_inverse=True)[1]

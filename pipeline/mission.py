@@ -18,11 +18,12 @@ from pipeline.looking import Looking
 from pipeline.parallel import Progress, Result, no_progress
 from pipeline.publish import names
 from pipeline.publish.mission_folder import MissionFolder, claim
+from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report
 from pipeline.publish.runs import drafting, prune_runs, publish
 from pipeline.publish.summary import summarise
 from pipeline.settings import Settings, site_settings
-from pipeline.stages import analyse, count_items, place_mosaic, survey_flight, write_afresh
+from pipeline.stages import analyse, count_items, place_mosaic, survey_flight
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ def _stages(
             "mosaic",
             lambda p: place_mosaic(draft / names.MOSAIC, survey, coverage, looking, cache, p),
         )
-    stage("write", lambda _: write_afresh(draft, found))
+    stage("write", lambda _: write_outputs(draft, found))
     stage("report", lambda _: write_report(draft, found, summarise(found, seconds)))
     write_json(draft / names.SUMMARY, summary := summarise(found, seconds))
     return made_from, summary

@@ -1,9 +1,6 @@
 """The stages of a run that take more than one call. mission.py puts them in order."""
 
-import importlib
 import shutil
-import signal
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +24,7 @@ from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.photo import Flight
 from pipeline.looking import Looking
 from pipeline.parallel import Progress
-from pipeline.publish import names
 from pipeline.publish.mosaic import write_mosaic
-from pipeline.publish.outputs import write_outputs
 from pipeline.review.applying import edits_of, undetected
 from pipeline.review.verdicts import Review
 from pipeline.settings import Settings
@@ -45,19 +40,11 @@ def survey_flight(
     inputs = [
         (looking.key(photo, Features), photo.lens, photo.pose, photo.taken_at) for photo in photos
     ]
-    if not cache.has(key := key_of("alignment", inputs, settings.height_m)):
-        _import_colmap()
+    if not cache.has(key := key_of("alignment by patches", inputs, settings.height_m)):
         cache.save(
             key, align(photos, tagged, lambda index: looking.features(photos[index]), progress)
         )
     return lay_on_map(flight, tagged, cache.load(key, Alignment), settings.dem)
-
-
-def _import_colmap() -> None:
-    """Its logger takes over SIGTERM, so a cancelled run would die with a stack trace."""
-    importlib.import_module("pycolmap")
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
 
 
 def count_items(
@@ -132,8 +119,3 @@ def place_mosaic(
                 progress,
             )
     shutil.copyfile(cache.path(key, path.suffix), path)
-
-
-def write_afresh(draft: Path, found: Findings) -> None:
-    (draft / names.GEOPACKAGE).unlink(missing_ok=True)  # a retry would add to the first try's
-    write_outputs(draft, found)

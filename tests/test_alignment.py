@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 from benchmarks.marks import MISSIONS, read_marks
+from pipeline.geometry import patches
 from pipeline.geometry.attitude import Attitude
 from pipeline.geometry.features import find_features
+from pipeline.geometry.graphs import graph_of
 from pipeline.geometry.lens import Lens
 from pipeline.geometry.matching import neighbours
 from pipeline.ingest.decode import decode, reduced
@@ -64,6 +66,45 @@ def test_things_are_counted_once_and_lie_in_place(kind):
     assert got.fitted_error_m < 0.1
     assert got.written_error_m < 1
     assert got.within_error >= 0.95
+
+
+def ring(shots=48, radius_m=70):
+    turns = 2 * np.pi * np.arange(shots) / shots
+    return list(
+        zip(radius_m * np.sin(turns), radius_m * np.cos(turns), np.degrees(turns) + 90, strict=True)
+    )
+
+
+LARGER_THAN_A_PATCH = {
+    "a field": lambda: World(lawnmower(6, 8), hills, (barrel(LENS, -0.15),)),
+    "a ring": lambda: World(ring(), hills),
+    "two sorties": lambda: World(lawnmower(6, 8), hills).retag(
+        range(20, 48), height_m=lambda pose: pose.height_m - 12
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", LARGER_THAN_A_PATCH)
+def test_a_flight_solved_in_patches_has_no_seams(kind, monkeypatch):
+    world = LARGER_THAN_A_PATCH[kind]()
+    whole = world.survey()
+    monkeypatch.setattr(patches, "_CORE_PHOTOS", 12)
+    pieced = world.survey()
+    assert not np.ptp(pieced.blocks)
+    assert (pieced.tie_points > 0.95 * whole.tie_points).all()
+    assert len(pieced.tied_ground) == pytest.approx(len(whole.tied_ground), rel=0.3)
+    true = np.array([camera.centre for camera in world.cameras])
+    whole_m, pieced_m = (np.hypot(*(s.centres - true).T[:2]).mean() for s in (whole, pieced))
+    assert pieced_m < whole_m + 0.1
+
+
+def test_patches_stay_small_and_each_starts_from_those_before_it():
+    middles = 10.0 * np.mgrid[:50, :50].reshape(2, -1).T
+    pairs = np.array(neighbours(middles, np.full(2500, 1000)))
+    parts = list(patches.patches(graph_of(pairs, 2510)))  # ten photos match nothing
+    assert np.sort(np.concatenate([part.core for part in parts])).tolist() == list(range(2500))
+    assert max(len(part.free) + len(part.held) for part in parts) < 700
+    assert [len(part.held) > 0 for part in parts] == [False] + [True] * 9
 
 
 def test_a_gps_jump_does_not_widen_the_error():
@@ -147,6 +188,12 @@ def test_real_missions(missions, name, written_m):
     assert_meets_the_targets(got := mission.score(), written_m)
     assert got.hotspot_iou >= 0.92
     assert_meets_the_targets(mission.score(step=3), written_m)
+
+
+@pytest.mark.parametrize(("name", "written_m"), [("brighton", 1), ("seneca", 2.5)])
+def test_real_missions_in_patches(missions, name, written_m, monkeypatch):
+    monkeypatch.setattr(patches, "_CORE_PHOTOS", 6)
+    assert_meets_the_targets(missions[name].score(), written_m)
 
 
 def test_a_real_mission_with_nothing_but_positions_and_a_wrong_lens(missions):

@@ -7,19 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from scipy.sparse import csr_array
 
-from pipeline.analysis.grouping import (
-    GATE,
-    Cost,
-    agglomerate,
-    holdings,
-    renumbered,
-    share_a_column,
-)
+from pipeline.analysis.grouping import GATE, Cost, agglomerate, holdings, share_a_column
 from pipeline.analysis.patterns import LEAST_POINTS, matching_points
 from pipeline.analysis.rays import Rays
-from pipeline.arrays import Floats, Ints, group_means, rank_within, rows_by_group
+from pipeline.arrays import Floats, Ints, group_means, rank_within, renumbered, rows_by_group
+from pipeline.geometry.graphs import graph_of
 from pipeline.geometry.survey import Survey
 
 _COMPARED = 6  # other blocks for each block, so that cost grows linearly
@@ -41,8 +34,7 @@ def joined_across_blocks(rays: Rays, groups: Ints, placed: Placed) -> Ints:
     pairs = _by_pattern(placed, group_means(groups, rays.variances_m2()), rays.survey)
     things = _joined(pairs, placed.block)
     # Where two blocks know each other by pattern, what is left over in them is not the same.
-    ends, count = placed.block[np.r_[pairs, pairs[:, ::-1]]], placed.block.max() + 1
-    known = csr_array((np.ones(len(ends), bool), ends.T), (count, count))
+    known = graph_of(placed.block[pairs], placed.block.max() + 1)
 
     def describe(things: Ints) -> tuple[Floats, Cost]:
         shares = shares_of(things, placed.sigma_m)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
-from pipeline.arrays import Bools, Floats, Ints
+from pipeline.arrays import Bools, Floats, Ints, renumbered
 
 GATE = 16.0  # squared standard deviations beyond which two groups are not one
 
@@ -14,10 +14,6 @@ GATE = 16.0  # squared standard deviations beyond which two groups are not one
 Cost = Callable[[Ints, Ints], Floats]
 # For a grouping: where each group lies, and its cost.
 Describe = Callable[[Ints], tuple[Floats, Cost]]
-
-
-def renumbered(groups: Ints) -> Ints:
-    return np.unique(groups, return_inverse=True)[1]
 
 
 def holdings(groups: Ints, keys: Ints) -> csr_array:

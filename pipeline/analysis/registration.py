@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 
 from pipeline.analysis.raster_view import read_view
 from pipeline.arrays import Floats, Ints
+from pipeline.geometry.similarity import as_xy, carried
 
 _PATCH_PX = 480
 _MOST_PATCHES = 24
@@ -47,9 +48,9 @@ class Registration:
         """One shift, turn and scale, and then what the nearest spots still ask for."""
         if not len(self.spots):
             return xy
-        nearest = KDTree(_xy(self.spots)).query(xy, k=min(_NEIGHBOURS, len(self.spots)))[1]
-        left_over = _xy(self.targets - _fitted(self.spots, self.targets, self.spots))
-        whole = _xy(_fitted(self.spots, self.targets, xy @ (1, 1j)))
+        nearest = KDTree(as_xy(self.spots)).query(xy, k=min(_NEIGHBOURS, len(self.spots)))[1]
+        left_over = as_xy(self.targets - carried(self.spots, self.spots, self.targets))
+        whole = as_xy(carried(xy @ (1, 1j), self.spots, self.targets))
         return np.asarray(whole + np.median(left_over[nearest], axis=1))
 
 
@@ -68,25 +69,14 @@ def register(moving: Path, fixed: Path, shared: shapely.Geometry) -> Registratio
     if len(agreed) < _LEAST_MATCHES:
         return None
     spots, targets = spots[agreed], targets[agreed]
-    error_m = np.percentile(abs(targets - _fitted(spots, targets, spots)), 95)
+    error_m = np.percentile(abs(targets - carried(spots, spots, targets)), 95)
     return Registration(spots, targets, max(float(error_m), _LEAST_ERROR_M))
-
-
-def _xy(points: Floats) -> Floats:
-    return np.column_stack([points.real, points.imag])
-
-
-def _fitted(spots: Floats, targets: Floats, points: Floats) -> Floats:
-    """Where the shift, turn and scale that best take spots to targets take the points."""
-    offsets = spots - spots.mean()
-    turn = np.vdot(offsets, targets - targets.mean()) / np.vdot(offsets, offsets)
-    return np.asarray(targets.mean() + turn * (points - spots.mean()))
 
 
 def _agreeing(spots: Floats, targets: Floats, tolerance_m: float) -> Ints:
     """The most matches that one shift, with a slight turn and scale, explains."""
     fit, agreed = cv2.estimateAffinePartial2D(
-        _xy(spots - spots[0]), _xy(targets - spots[0]), ransacReprojThreshold=tolerance_m
+        as_xy(spots - spots[0]), as_xy(targets - spots[0]), ransacReprojThreshold=tolerance_m
     )
     slight = fit is not None and abs(complex(*fit[:, 0]) - 1) < 0.25
     return np.flatnonzero(agreed if slight else [])

@@ -1,5 +1,7 @@
 """Bundle adjustment, by COLMAP's cost functions on the Ceres solver, with the tags as priors."""
 
+import signal
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,7 +10,7 @@ import pyceres
 import pycolmap
 from pycolmap import cost_functions
 
-from pipeline.arrays import Floats, rank_within, rows_by_group
+from pipeline.arrays import Bools, Floats, rank_within, rows_by_group
 from pipeline.geometry.anchoring import YAW_SIGMA_RAD, Prior
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX
@@ -19,21 +21,36 @@ _FOCAL_SIGMA = 0.02
 _RADIAL_SIGMA = 0.1
 _UNBOUND = 1e12
 
+# COLMAP's logger takes over SIGTERM on import, so a cancelled run would die with a stack trace.
+if threading.current_thread() is threading.main_thread():
+    signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+
 
 def adjust(
-    cameras: Sequence[Camera], priors: Sequence[Prior], ties: Ties, points: Floats, rough: bool
+    cameras: Sequence[Camera],
+    priors: Sequence[Prior],
+    held: Bools,
+    ties: Ties,
+    points: Floats,
+    rough: bool,
 ) -> list[Camera]:
     """A rough pass converges from far off; the other gives false matches almost no pull."""
     origin = points.mean(0)
-    tagged_lenses = [prior.camera.lens for prior in priors]
-    lens_ids = {lens: number for number, lens in enumerate(dict.fromkeys(tagged_lenses), 1)}
+    # Photos with like tags share a lens, but one that is held keeps what was found for it.
+    kinds = [
+        (bool(fixed), (camera if fixed else prior.camera).lens)
+        for camera, prior, fixed in zip(cameras, priors, held, strict=True)
+    ]
+    lens_ids: dict[tuple[bool, Lens], int] = {}
     scene, config = pycolmap.Reconstruction(), pycolmap.BundleAdjustmentConfig()
     for photo, rows in rows_by_group(ties.photo):
-        camera, lens_id = cameras[photo], lens_ids[tagged_lenses[photo]]
+        camera, lens_id = cameras[photo], lens_ids.setdefault(kinds[photo], len(lens_ids) + 1)
         if not scene.exists_camera(lens_id):
             scene.add_camera_with_trivial_rig(_colmap_lens(camera.lens, lens_id))
-            if camera.lens.calibrated:
+            if camera.lens.calibrated or held[photo]:
                 config.set_constant_cam_intrinsics(lens_id)
+        if held[photo]:
+            config.set_constant_rig_from_world_pose(photo + 1)
         spots = _centred(camera.lens, ties.pixel[rows])
         image = pycolmap.Image(str(photo), spots, lens_id, photo + 1)
         scene.add_image_with_trivial_frame(image, _colmap_pose(camera, origin))
@@ -47,23 +64,21 @@ def adjust(
 
     adjuster = pycolmap.create_default_ceres_bundle_adjuster(_options(rough), config, scene)
     problem = adjuster.problem  # this handle keeps our priors alive
-    used = np.unique(ties.photo).tolist()
-    for photo in used:
+    free = np.unique(ties.photo[~held[ties.photo]]).tolist()
+    for photo in free:
         pose = scene.frame(photo + 1).rig_from_world.params
         _hold_pose(problem, pose, priors[photo], origin)
-    for lens in {tagged_lenses[photo] for photo in used if not tagged_lenses[photo].calibrated}:
-        _hold_lens(problem, scene.camera(lens_ids[lens]).params, lens)
+    values = {lens: scene.camera(n).params for (fixed, lens), n in lens_ids.items() if not fixed}
+    for lens in values:
+        if not lens.calibrated:
+            _hold_lens(problem, values[lens], lens)
     adjuster.solve()
 
     adjusted = list(cameras)
-    solved = {
-        lens: _our_lens(lens, scene.camera(number).params)
-        for lens, number in lens_ids.items()
-        if scene.exists_camera(number)
-    }
-    for photo in used:
+    solved = {lens: _our_lens(lens, values[lens]) for lens in values}
+    for photo in free:
         pose = scene.frame(photo + 1).rig_from_world.inverse()
-        lens = solved[tagged_lenses[photo]]
+        lens = solved[priors[photo].camera.lens]
         adjusted[photo] = Camera(lens, pose.translation + origin, pose.rotation.matrix())
     return adjusted
 
@@ -72,7 +87,6 @@ def _options(rough: bool) -> pycolmap.BundleAdjustmentOptions:
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
     options.ceres.loss_function_type = "SOFT_L1" if rough else "CAUCHY"
     options.ceres.loss_function_scale = 2.0 if rough else 1.0
-    options.ceres.max_num_images_direct_sparse_cpu_solver = 10**6
     solver = options.ceres.solver_options
     solver.max_num_iterations, solver.function_tolerance = 40, 1e-3 if rough else 1e-4
     solver.num_threads = 1  # more would make the result differ from run to run

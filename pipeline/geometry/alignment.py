@@ -6,28 +6,29 @@ from functools import lru_cache
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from pipeline.arrays import Floats, Ints, rows_by_group
-from pipeline.geometry.anchoring import Prior, anchored
+from pipeline.geometry.anchoring import Prior
 from pipeline.geometry.camera import Camera
-from pipeline.geometry.features import WORKING_SIDE_PX, Features
+from pipeline.geometry.features import Features
+from pipeline.geometry.graphs import components, graph_of
 from pipeline.geometry.ground import bare_earth
-from pipeline.geometry.layout import lay_out
+from pipeline.geometry.layout import Layout, lay_out
 from pipeline.geometry.lens import Lens
-from pipeline.geometry.matching import LEAST_MATCHES, Link, link, neighbours
+from pipeline.geometry.matching import Link, link, neighbours, photos_of
+from pipeline.geometry.patches import Patch, patches
+from pipeline.geometry.solving import fitting, solve
 from pipeline.geometry.tagged import Tagged
 from pipeline.geometry.ties import Ties, follow
 from pipeline.geometry.tilt import with_likely_tilt
 from pipeline.ingest.photo import Photo
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 from pipeline.parallel import Progress, in_threads, no_progress
 
-_ROUGH_TOLERANCE, _FINE_TOLERANCE = 6 / WORKING_SIDE_PX, 3 / WORKING_SIDE_PX
-_MOST_ROUGH_PASSES = 3
-_SETTLED_SHARE = 0.95
 _LEAST_SPREAD_RAD = np.radians(4)
 _GROUND_CELLS_PER_PHOTO = 28
 _DEEPEST_M = 50
+_FEATURES_HELD = 32  # photos
 
 
 @dataclass(frozen=True)
@@ -54,37 +55,34 @@ class Alignment:
         return cameras
 
 
+@threadpool_limits.wrap(1)  # on small matrices, BLAS's further threads only spin
 def align(
     photos: Sequence[Photo],
     tagged: Tagged,
     features: Callable[[int], Features],
     progress: Progress = no_progress,
 ) -> Alignment:
+    features = lru_cache(_FEATURES_HELD)(features)
     tagged = with_likely_tilt(photos, tagged, features)
-    links = _match(tagged, lru_cache(256)(features), progress)
-    ties = Ties(np.empty(0, int), np.empty(0, int), np.empty((0, 2)), np.empty(0, bool))
-    cameras, drops = list(tagged.cameras), tagged.drops_m
-    if links:
-        layout = lay_out(
-            links,
-            np.array([camera.centre[:2] for camera in cameras]),
-            np.array([photo.pose.sigma_m for photo in photos]),
-            tagged.drops_m,
-            np.array([photo.pose.attitude.yaw_deg is not None for photo in photos]),
-        )
-        drops = layout.drops_m
-        turns = Rotation.from_rotvec(np.outer(layout.turns_rad, (0, 0, 1))).as_matrix()
-        cameras = [
-            Camera(camera.lens, np.r_[position, camera.centre[2]], turn @ camera.world_from_camera)
-            for camera, position, turn in zip(cameras, layout.positions, turns, strict=True)
-        ]
-        links = [
-            one for one in layout.links if drops[[one.first, one.second]].min() > LEAST_HEIGHT_M
-        ]
-    if links:
-        ties = follow(links, [features(index).xy for index in range(len(photos))], cameras)
-        cameras, ties = _solve(photos, tagged, cameras, ties, drops)
-    return _result(tagged, cameras, ties, drops)
+    layout = lay_out(
+        _match(tagged, features, progress),
+        np.array([camera.centre[:2] for camera in tagged.cameras]),
+        np.array([photo.pose.sigma_m for photo in photos]),
+        tagged.drops_m,
+        np.array([photo.pose.attitude.yaw_deg is not None for photo in photos]),
+    )
+    cameras, priors = _first_cameras(photos, tagged, layout)
+    ends = photos_of(layout.links)
+
+    def ties_of(some: Ints) -> Ties:
+        rows = np.flatnonzero(np.isin(ends, some).all(1))
+        spots = [features(index).xy for index in some.tolist()]
+        lenses = [photos[index].lens for index in some]
+        return follow([layout.links[row] for row in rows], some, spots, lenses)
+
+    parts = list(patches(graph_of(ends, len(photos))))
+    cameras = solve(cameras, priors, layout.drops_m, parts, ties_of, progress)
+    return _result(tagged, cameras, layout.drops_m, parts, ties_of)
 
 
 def _match(tagged: Tagged, features: Callable[[int], Features], progress: Progress) -> list[Link]:
@@ -108,92 +106,70 @@ def _match(tagged: Tagged, features: Callable[[int], Features], progress: Progre
     return links
 
 
-def _solve(
-    photos: Sequence[Photo], tagged: Tagged, cameras: list[Camera], ties: Ties, drops: Floats
-) -> tuple[list[Camera], Ties]:
-    from pipeline.geometry.adjustment import adjust  # COLMAP takes 0.4 s to import
-
-    priors = [
-        Prior(
-            replace(camera, centre=tag.centre),
-            p.sigma_m,
-            p.vertical_sigma_m,
-            p.attitude.tilt_sigma_deg,
-        )
-        for camera, tag, p in zip(
-            cameras, tagged.cameras, (one.pose for one in photos), strict=True
-        )
-    ]
-    rises = _rises_to_common_ground(tagged, cameras, ties, drops)
-    for index, rise in enumerate(np.outer(rises, (0, 0, 1))):
-        cameras[index] = replace(cameras[index], centre=cameras[index].centre + rise)
-        raised = replace(priors[index].camera, centre=priors[index].camera.centre + rise)
-        priors[index] = replace(priors[index], camera=raised)
-    essential = ties.where(ties.essential)
-    if not len(essential.point):
-        return cameras, essential
-    points = essential.on_level_ground(cameras, drops)
-    for _ in range(_MOST_ROUGH_PASSES):  # one is enough, unless the tags were far off
-        cameras = adjust(cameras, priors, essential, points, rough=True)
-        fitting = _fitting(ties, cameras, drops, _ROUGH_TOLERANCE)
-        cameras = anchored(cameras, priors, fitting.blocks(len(cameras)))
-        essential = essential.with_rays(cameras)
-        if len(fitting.point) > _SETTLED_SHARE * len(ties.point) or not len(essential.point):
-            break
-        points = essential.triangulate(cameras, drops)[0]
-    essential = fitting.where(fitting.essential)
-    if not len(essential.point):
-        return cameras, essential
-    points = essential.triangulate(cameras, drops)[0]
-    cameras = adjust(cameras, priors, essential, points, rough=False)
-    return cameras, _fitting(ties, cameras, drops, _FINE_TOLERANCE)
+def _first_cameras(
+    photos: Sequence[Photo], tagged: Tagged, layout: Layout
+) -> tuple[list[Camera], list[Prior]]:
+    """The cameras as they are laid out, and what holds each to its tags."""
+    turns = Rotation.from_rotvec(np.outer(layout.turns_rad, (0, 0, 1))).as_matrix()
+    levels = _on_common_ground(tagged, layout)
+    cameras, priors = [], []
+    for index, (photo, tag) in enumerate(zip(photos, tagged.cameras, strict=True)):
+        pose, turn = photo.pose, turns[index] @ tag.world_from_camera
+        cameras.append(Camera(tag.lens, np.r_[layout.positions[index], levels[index]], turn))
+        fix = Camera(tag.lens, np.r_[tag.centre[:2], levels[index]], turn)
+        priors.append(Prior(fix, pose.sigma_m, pose.vertical_sigma_m, pose.attitude.tilt_sigma_deg))
+    return cameras, priors
 
 
-def _rises_to_common_ground(
-    tagged: Tagged, cameras: Sequence[Camera], ties: Ties, drops: Floats
-) -> Floats:
+def _on_common_ground(tagged: Tagged, layout: Layout) -> Floats:
     """Heights start anew at each take-off. Shifts each sortie to the ground of those before it."""
-    rises = np.zeros(len(cameras))
-    grounds = (np.array([camera.centre[2] for camera in cameras]) - drops)[ties.photo]
-    known = np.full(len(ties.point), np.nan)
-    for sortie, rows in rows_by_group(tagged.sorties[ties.photo]):
-        gaps = known[ties.point[rows]] - grounds[rows]
-        rise = np.nanmedian(gaps) if np.isfinite(gaps).any() else 0
-        rises[tagged.sorties == sortie] = rise
-        known[ties.point[rows]] = grounds[rows] + rise
-    return rises
+    levels, ends = (
+        np.array([camera.centre[2] for camera in tagged.cameras]),
+        photos_of(layout.links),
+    )
+    ends = ends[np.ptp(tagged.sorties[ends], axis=1) > 0]
+    for sortie, rows in rows_by_group(tagged.sorties[ends[:, 1]]):
+        earlier, own = (levels - layout.drops_m)[ends[rows].T]
+        levels[tagged.sorties == sortie] += np.median(earlier - own)
+    return levels
 
 
-def _fitting(ties: Ties, cameras: Sequence[Camera], drops: Floats, tolerance: float) -> Ties:
-    """Without the sights that do not fit, and without the photos that are then poorly held."""
-    usable = ties.with_rays(cameras)
-    if not len(usable.point):
-        return usable
-    fits = usable.misfits(cameras, usable.triangulate(cameras, drops)[0]) < tolerance
-    good, seen = np.bincount(usable.photo, fits), np.bincount(usable.photo)
-    return usable.where(fits & ((good >= LEAST_MATCHES) & (good > 0.3 * seen))[usable.photo])
-
-
-def _result(tagged: Tagged, cameras: Sequence[Camera], ties: Ties, drops: Floats) -> Alignment:
-    counts = np.bincount(ties.photo, minlength=len(cameras))
+def _result(
+    tagged: Tagged,
+    cameras: Sequence[Camera],
+    drops_m: Floats,
+    parts: Sequence[Patch],
+    ties_of: Callable[[Ints], Ties],
+) -> Alignment:
+    """Judges the ties anew, since a later patch may have moved the edge of an earlier one."""
+    counts, squares = np.zeros(len(cameras), int), np.zeros(len(cameras))
+    frames_rad = np.array([max(c.lens.width, c.lens.height) / c.lens.fx for c in cameras])
+    ground, tied = [np.empty((0, 3))], [np.empty((0, 2), int)]
+    for patch in parts:
+        some, core = patch.around, np.isin(patch.around, patch.core)
+        near = [cameras[index] for index in some]
+        ties = fitting(ties_of(some), near, drops_m[some])
+        if not core[ties.photo].any():
+            continue
+        points, spreads = ties.triangulate(near, drops_m[some])
+        counts[patch.core] = np.bincount(ties.photo, minlength=len(some))[core]
+        misfits = ties.misfits(near, points)
+        squares[patch.core] = np.bincount(ties.photo, misfits**2, len(some))[core]
+        cell_m = np.median((drops_m * frames_rad)[counts > 0]) / _GROUND_CELLS_PER_PHOTO
+        sure = np.flatnonzero(spreads > _LEAST_SPREAD_RAD)
+        earth = sure[bare_earth(points[sure], cell_m)]
+        ground.append(points[earth[core[ties.first_photos()[earth]]]])
+        tied.append(some[ties.tied_photos()])
+    pairs = np.vstack(tied)
     cameras = [
         solved if n else tag for solved, tag, n in zip(cameras, tagged.cameras, counts, strict=True)
     ]
-    lenses = [camera.lens for camera in cameras]
-    frames_rad = np.array([max(lens.width, lens.height) / lens.fx for lens in lenses])
-    misfits, ground = np.zeros(len(cameras)), np.empty((0, 3))
-    if counts.any():
-        points, spreads = ties.triangulate(cameras, drops)
-        squares = np.bincount(ties.photo, ties.misfits(cameras, points) ** 2, len(cameras))
-        misfits = np.sqrt(squares / np.maximum(counts, 1)) * frames_rad
-        cell_m = np.median((drops * frames_rad)[counts > 0]) / _GROUND_CELLS_PER_PHOTO
-        ground = bare_earth(points[spreads > _LEAST_SPREAD_RAD], cell_m)
     return Alignment(
         np.array([camera.centre for camera in cameras]),
         np.array([camera.world_from_camera for camera in cameras]),
-        np.array([(lens.fx, *(lens.distortion or (0, 0))[:2]) for lens in lenses], float),
-        ties.blocks(len(cameras)),
+        np.array([(c.lens.fx, *(c.lens.distortion or (0, 0))[:2]) for c in cameras], float),
+        components(pairs[counts[pairs].all(1)], len(cameras)),
         counts,
-        misfits,
-        ground,
+        np.sqrt(squares / np.maximum(counts, 1)) * frames_rad,
+        np.vstack(ground),
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Ints
 from pipeline.geometry.camera import reaches_ground
 
 _NEIGHBOURS = 6
@@ -57,26 +57,23 @@ class Ground:
         return np.asarray(origins + directions * ranges[:, None])
 
 
-def bare_earth(points: Floats, cell_m: float) -> Floats:
-    """Thins tie points to one a cell, and drops those on trees, cars and the edges of roofs."""
+def bare_earth(points: Floats, cell_m: float) -> Ints:
+    """Chooses one tie point a cell, but none on trees, cars and the edges of roofs."""
     if len(points) < 3:
-        return points
+        return np.arange(len(points))
     cells = np.floor(points[:, :2] / cell_m)
     order = np.lexsort((points[:, 2], cells[:, 1], cells[:, 0]))
     starts = np.flatnonzero(np.r_[True, np.diff(cells[order], axis=0).any(1)])
     sizes = np.diff(np.r_[starts, len(order)])
-    kept: Floats = points[
-        order[starts + sizes // 3]
-    ]  # low, but not the lowest, which may be a mismatch
+    kept: Ints = order[starts + sizes // 3]  # low, but not the lowest, which may be a mismatch
     for _ in range(3):
-        distances, nearest = KDTree(kept[:, :2]).query(
-            kept[:, :2], k=range(1, min(25, len(kept)) + 1)
-        )
-        rise = kept[:, None, 2] - kept[nearest, 2]
+        xy, heights = points[kept, :2], points[kept, 2]
+        distances, nearest = KDTree(xy).query(xy, k=range(1, min(25, len(kept)) + 1))
+        rise = heights[:, None] - heights[nearest]
         steep = 0.3 + 0.55 * distances
         in_a_pit = (-rise > steep).mean(1) > 0.6
         on_top = ((rise > steep) & ~in_a_pit[nearest]).sum(1) >= 2
-        if (on_top | in_a_pit).all():
+        if (odd := on_top | in_a_pit).all() or not odd.any():
             break
-        kept = kept[~(on_top | in_a_pit)]
+        kept = kept[~odd]
     return kept

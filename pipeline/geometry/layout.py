@@ -7,14 +7,17 @@ costs the solver no more than one that is right.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
-from pipeline.arrays import Floats, Ints
-from pipeline.geometry.matching import Link
+from pipeline.arrays import Bools, Floats, Ints
+from pipeline.geometry.graphs import components
+from pipeline.geometry.matching import Link, photos_of
+from pipeline.geometry.similarity import as_xy
+from pipeline.ingest.vetting import LEAST_HEIGHT_M
 
 _ROUNDS = 8
 _LINK_SIGMA = 0.02  # in heights
@@ -32,12 +35,14 @@ class Layout:
 
 
 def lay_out(
-    links: Sequence[Link], positions: Floats, sigmas_m: Floats, drops_m: Floats, has_yaw: Floats
+    links: Sequence[Link], positions: Floats, sigmas_m: Floats, drops_m: Floats, has_yaw: Bools
 ) -> Layout:
     """`drops_m` is NaN where the height is not known."""
+    if not links:
+        return Layout(positions, np.zeros(len(positions)), drops_m, [])
     count, tagged = len(positions), positions @ np.array([1, 1j])
     origin = tagged.mean()
-    ends = np.repeat([(one.first, one.second) for one in links], 2, axis=0)
+    ends = np.repeat(photos_of(links), 2, axis=0)
     anchors = np.concatenate([one.anchors.T for one in links])
     rows = np.repeat(np.arange(len(ends)), 4)
     values = np.column_stack([np.ones(ends.shape), anchors]) * (1, -1, 1, -1)
@@ -46,18 +51,19 @@ def lay_out(
     )
     guesses = np.nan_to_num(drops_m, nan=_USUAL_HEIGHT_M)
     priors = np.r_[tagged - origin, guesses]
-    vagueness = np.where(np.isfinite(drops_m) & (has_yaw > 0), 0.5, 10)
+    vagueness = np.where(np.isfinite(drops_m) & has_yaw, 0.5, 10)
     prior_sigmas = np.r_[np.maximum(sigmas_m, 0.3), vagueness * guesses]
     heights, prior_weights, link_weights = guesses, np.ones(2 * count), np.ones(len(ends))
     link_sigma = _LINK_SIGMA
-    graph = sparse.coo_array((np.ones(len(ends)), ends.T), (count, count))
-    blocks = connected_components(graph, directed=False)[1]
+    blocks = components(ends, count)
     for _ in range(_ROUNDS):
         scale = heights[ends].mean(1)
         pulls = sparse.diags_array(link_weights / (link_sigma * scale) ** 2)
         holds = prior_weights / prior_sigmas**2
         normal = shared.conj().T @ pulls @ shared + sparse.diags_array(holds)
-        solution = _at_full_size(spsolve(normal.tocsc(), holds * priors), priors, holds, blocks)
+        # The matrix is positive definite, so it needs no pivoting, which would fill it in.
+        factors = splu(normal.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
+        solution = _at_full_size(factors.solve(holds * priors), priors, holds, blocks)
         heights = np.maximum(np.abs(solution[count:]), 0.25 * guesses)
         misfits = np.repeat(np.abs(shared @ solution).reshape(-1, 2).max(1), 2) / scale
         # Wrong tilts make all the links disagree, which is no reason to doubt all the tags.
@@ -67,8 +73,9 @@ def lay_out(
         prior_weights = 1 / (1 + (misses / max(2, 3 * np.median(misses[:count]))) ** 2)
     places, spreads = solution[:count] + origin, solution[count:]
     worst = max(_WORST_LINK, 4 * link_sigma)
-    kept = [one for one, misfit in zip(links, misfits[::2], strict=True) if misfit < worst]
-    return Layout(np.c_[places.real, places.imag], np.angle(spreads), np.abs(spreads), kept)
+    sound = (misfits < worst) & (np.abs(spreads)[ends].min(1) > LEAST_HEIGHT_M)
+    kept = list(compress(links, sound[::2]))
+    return Layout(as_xy(places), np.angle(spreads), np.abs(spreads), kept)
 
 
 def _at_full_size(solution: Floats, priors: Floats, holds: Floats, blocks: Ints) -> Floats:

@@ -1,5 +1,6 @@
 """Chooses the pairs of photos worth comparing, and finds the spots that they share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 from pipeline.arrays import Floats, Ints
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import Features
+from pipeline.geometry.similarity import carried
 
 LEAST_MATCHES = 10
 _CANDIDATES = 48
@@ -17,7 +19,7 @@ _SECTORS = 6
 _DISTINCTNESS = 0.85
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Link:
     """What two photos share."""
 
@@ -26,6 +28,10 @@ class Link:
     spots: Ints  # a row for each match: its feature in the first photo, and in the second
     # Two of the shared places as each photo sees them, per metre of its height, as east + i north.
     anchors: Floats
+
+
+def photos_of(links: Sequence[Link]) -> Ints:
+    return np.array([(one.first, one.second) for one in links], int).reshape(-1, 2)
 
 
 def neighbours(middles: Floats, reaches: Floats) -> list[tuple[int, int]]:
@@ -48,7 +54,7 @@ def neighbours(middles: Floats, reaches: Floats) -> list[tuple[int, int]]:
 def link(
     pair: tuple[int, int], cameras: tuple[Camera, Camera], features: tuple[Features, Features]
 ) -> Link | None:
-    spots = alike(features[0].descriptors, features[1].descriptors)
+    spots = alike(*features)
     first, second = (
         on_the_plane(camera, found.xy[spots[:, side]])
         for side, (camera, found) in enumerate(zip(cameras, features, strict=True))
@@ -66,14 +72,11 @@ def link(
     left_over = second - first @ fit[:, :2].T - fit[:, 2]
     near = np.flatnonzero(np.hypot(*left_over.T) < 0.15 * frame)
     kept = near[_move_with_their_neighbours(second[near], left_over[near], frame)]
-    # SIFT gives some spots twice, with two directions.
-    kept = kept[np.unique(second[kept], axis=0, return_index=True)[1]]
     if len(kept) < LEAST_MATCHES:
         return None
     a, b = (side[kept] @ np.array([1, 1j]) for side in (first, second))
-    turn = np.vdot(a - a.mean(), b - b.mean()) / max(a.var() * len(a), 1e-12)
-    steps = np.array([-1, 1]) * max(a.std(), 0.02 * frame)
-    return Link(*pair, spots[kept], np.array([a.mean() + steps, b.mean() + turn * steps]))
+    anchors = a.mean() + np.array([-1, 1]) * max(a.std(), 0.02 * frame)
+    return Link(*pair, spots[kept], np.array([anchors, carried(anchors, a, b)]))
 
 
 def on_the_plane(camera: Camera, pixels: Floats) -> Floats:
@@ -81,10 +84,21 @@ def on_the_plane(camera: Camera, pixels: Floats) -> Floats:
     return np.asarray(camera.pixel_to_plane(pixels, 1) - camera.centre)[:, :2]
 
 
-def alike(first: Ints, second: Ints) -> Ints:
+def alike(first: Features, second: Features) -> Ints:
+    """Rows of (feature of the first, feature of the second) that look the same."""
+    pairs, brights = [], (first.bright, second.bright)
+    for kind in (True, False):  # a bright spot stays bright, which halves the work
+        a, b = (np.flatnonzero(bright == kind) for bright in brights)
+        found = _best_for_each_other(first.descriptors[a], second.descriptors[b])
+        pairs.append(np.c_[a[found[:, 0]], b[found[:, 1]]])
+    # Small, since a flight's matches are all held at once.
+    return np.vstack(pairs).astype(np.min_scalar_type(max(len(first.xy), len(second.xy))))
+
+
+def _best_for_each_other(first: Ints, second: Ints) -> Ints:
     """Pairs in which each is the other's best, and clearly better than the next."""
     if min(len(first), len(second)) < 2:
-        return np.empty((0, 2), np.int32)
+        return np.empty((0, 2), int)
     a, b = (
         np.sqrt(d / np.maximum(d.sum(1, keepdims=True, dtype=np.float32), 1))
         for d in (first, second)
@@ -95,7 +109,7 @@ def alike(first: Ints, second: Ints) -> Ints:
     mutual = top >= likeness.max(0)[best]
     likeness[rows, best] = 0
     distinct = 1 - top < _DISTINCTNESS**2 * (1 - likeness.max(1))
-    return np.asarray(np.column_stack([rows, best])[mutual & distinct], np.int32)
+    return np.asarray(np.column_stack([rows, best])[mutual & distinct])
 
 
 def _move_with_their_neighbours(places: Floats, shifts: Floats, frame: float) -> Ints:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from pipeline.arrays import Floats, Pixels
+from pipeline.geometry.similarity import as_xy
 
 _SIDE_PX = 320
 _CORNERS = 80
@@ -32,7 +33,7 @@ class Motion:
     def carry(self, pixels: Floats, size: tuple[int, int]) -> Floats:
         middle = complex(*size) / 2
         spots = self.turn * (pixels @ (1, 1j) - middle) + self.shift * size[0] + middle
-        return np.column_stack([spots.real, spots.imag])
+        return as_xy(spots)
 
     def novelty(self, size: tuple[int, int]) -> float:
         """The share of either frame that the other does not show, whichever is larger."""

@@ -44,7 +44,7 @@ class Survey:
     def photos(self) -> tuple[Photo, ...]:
         return self.flight.photos
 
-    @property
+    @cached_property
     def aligned(self) -> Bools:
         return self.tie_points > 0
 
@@ -127,10 +127,8 @@ def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Flo
         if len(rows) < 2:
             continue
         poses = [flight.photos[row].pose for row in rows]
-        miss, places = (
-            misses[rows, :2],
-            alignment.centres[rows, :2] - alignment.centres[rows, :2].mean(0),
-        )
+        miss = misses[rows, :2]
+        places = alignment.centres[rows, :2] - alignment.centres[rows, :2].mean(0)
         # The solver all but ignores a fix that jumped, so it must not widen the error either.
         lengths = np.maximum(np.hypot(*miss.T), 1e-9)
         miss = miss * np.minimum(1, 3 * np.median(lengths) / lengths)[:, None]

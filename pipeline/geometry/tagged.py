@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints, rows_by_group
+from pipeline.arrays import Bools, Floats, Ints, rows_by_group
 from pipeline.geometry.camera import Camera, central_gsd_m
 from pipeline.geometry.utm import Grid
 from pipeline.ingest.photo import Photo, clock_seconds
@@ -55,7 +55,7 @@ def from_tags(photos: Sequence[Photo], height_m: float | None) -> Tagged:
 
 
 def _levels(
-    heights: Floats, altitudes: Floats, surveyed: Floats, sorties: Ints, height_m: float | None
+    heights: Floats, altitudes: Floats, surveyed: Bools, sorties: Ints, height_m: float | None
 ) -> Floats:
     """Barometric heights are steadier than GPS altitudes, unless those are from RTK."""
     levels = heights.copy()

@@ -4,12 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from pipeline.arrays import Bools, Floats, Ints, group_sums, rank_within, rows_by_group
+from pipeline.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    group_means,
+    group_sums,
+    rank_within,
+    renumbered,
+    rows_by_group,
+)
 from pipeline.geometry.camera import Camera, pixel_directions
-from pipeline.geometry.matching import Link
+from pipeline.geometry.graphs import components
+from pipeline.geometry.lens import Lens
+from pipeline.geometry.matching import Link, photos_of
 
 _CELLS = 7
 _PER_LINK = 14
@@ -18,7 +27,7 @@ _NUDGE = 1e-6
 
 @dataclass(frozen=True)
 class Ties:
-    """A row for each sight of a tie point. Points are numbered from 0 without gaps."""
+    """A row for each sight of a point, in order of photos. Points are numbered without gaps."""
 
     point: Ints
     photo: Ints
@@ -28,7 +37,7 @@ class Ties:
     def where(self, wanted: Bools) -> "Ties":
         """The wanted sights, less those of points that are left with one."""
         wanted = wanted & (np.bincount(self.point, wanted)[self.point] >= 2)
-        point = np.unique(self.point[wanted], return_inverse=True)[1]
+        point = renumbered(self.point[wanted])
         return Ties(point, self.photo[wanted], self.pixel[wanted], self.essential[wanted])
 
     def directions(self, cameras: Sequence[Camera]) -> Floats:
@@ -42,7 +51,7 @@ class Ties:
         """Each point, if the ground is `drops_m` below every camera."""
         starts = np.array([camera.centre for camera in cameras])[self.photo]
         landings = starts + _falls(self.directions(cameras), drops_m[self.photo])
-        return np.asarray(group_sums(self.point, landings) / np.bincount(self.point)[:, None])
+        return group_means(self.point, landings)
 
     def triangulate(self, cameras: Sequence[Camera], drops_m: Floats) -> tuple[Floats, Floats]:
         """Each point, and its rays' spread in radians. Parallel rays stop at `drops_m`."""
@@ -67,38 +76,43 @@ class Ties:
             misfits[rows] = np.hypot(*offsets.T) / max(camera.lens.width, camera.lens.height)
         return np.nan_to_num(misfits, nan=1)
 
-    def blocks(self, photos: int) -> Ints:
-        """A number for each photo, the same for all that are tied together."""
-        size = photos + len(self.point)
-        edges = coo_array(
-            (np.ones(len(self.point)), (self.photo, photos + self.point)), (size, size)
-        )
-        return np.unique(
-            connected_components(edges, directed=False)[1][:photos], return_inverse=True
-        )[1]
+    def first_photos(self) -> Ints:
+        """For each point, the earliest photo that shows it."""
+        return np.asarray(self.photo[np.unique(self.point, return_index=True)[1]])
+
+    def tied_photos(self) -> Ints:
+        """Pairs of photos that share a point: enough of them to join all that are tied together."""
+        count = self.photo.max(initial=0) + 1
+        pairs = np.unique(self.first_photos()[self.point] * count + self.photo)
+        return np.column_stack(np.divmod(pairs, count))
 
 
 def _falls(directions: Floats, drops_m: Floats) -> Floats:
     return np.asarray(directions * (drops_m / np.maximum(-directions[:, 2], 0.1))[:, None])
 
 
-def follow(links: Sequence[Link], spots: Sequence[Floats], cameras: Sequence[Camera]) -> Ties:
-    """Joins the matches of all pairs. `spots` holds each photo's feature positions."""
+def follow(
+    links: Sequence[Link], photos: Ints, spots: Sequence[Floats], lenses: Sequence[Lens]
+) -> Ties:
+    """Joins the matches of all pairs among `photos`, which are in order and are numbered anew.
+
+    `spots`, the places of features, and `lenses` have an entry for each of those photos.
+    """
     starts = np.cumsum([0, *map(len, spots)])
-    edges = np.concatenate([one.spots + starts[[one.first, one.second]] for one in links])
+    link_of = np.repeat(np.arange(len(links)), [len(one.spots) for one in links])
+    offsets = starts[np.searchsorted(photos, photos_of(links))]
+    edges = np.concatenate([one.spots for one in links]) + offsets[link_of]
     nodes, ends = np.unique(edges, return_inverse=True)
-    graph = coo_array((np.ones(len(ends), bool), ends.T), (len(nodes),) * 2)
-    point = connected_components(graph, directed=False)[1].astype(np.int64)
+    point = components(ends, len(nodes))
     photo, pixel = np.searchsorted(starts, nodes, "right") - 1, np.concatenate(spots)[nodes]
 
     # A chain that comes back to another spot of the same photo has a false match in it.
     sights, repeats = np.unique(point * len(spots) + photo, return_counts=True)
     sound = ~np.isin(point, sights[repeats > 1] // len(spots))
-    worth = np.bincount(point)[point] * sound + point * 0.618 % 1
+    worth = np.bincount(point)[point] * sound + point * 0.618 % 1  # equals in a scattered order
 
-    sizes = np.array([(camera.lens.width, camera.lens.height) for camera in cameras])
+    sizes = np.array([(lens.width, lens.height) for lens in lenses])
     cells = (pixel / sizes[photo] * _CELLS).astype(int) @ (1, _CELLS) + photo * _CELLS**2
-    link_of = np.repeat(np.arange(len(links)), [len(one.spots) for one in links])
     best_of_link = ends[rank_within(link_of, -worth[ends[:, 0]]) < _PER_LINK, 0]
     essential = np.isin(
         point, point[np.r_[np.flatnonzero(rank_within(cells, -worth) < 1), best_of_link]]

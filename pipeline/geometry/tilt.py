@@ -32,8 +32,9 @@ def with_likely_tilt(
     ]
     misfits = []
     for a, b in list(pairwise(guessed))[:: len(guessed) // _PAIRS + 1]:
-        spots = alike(features(a).descriptors, features(b).descriptors)
-        pixels = features(a).xy[spots[:, 0]], features(b).xy[spots[:, 1]]
+        first, second = features(a), features(b)
+        spots = alike(first, second)
+        pixels = first.xy[spots[:, 0]], second.xy[spots[:, 1]]
         cameras = tagged.cameras[a], tagged.cameras[b]
         if len(spots) >= 3 * LEAST_MATCHES:
             misfits.append([_misfit(cameras, pixels, tilt_deg) for tilt_deg in _TILTS_DEG])

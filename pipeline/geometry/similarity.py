@@ -1,0 +1,16 @@
+"""A shift, a turn and a scale of the plane. Points are complex numbers: east + i north."""
+
+import numpy as np
+
+from pipeline.arrays import Floats
+
+
+def as_xy(points: Floats) -> Floats:
+    return np.stack([points.real, points.imag], axis=-1)
+
+
+def carried(points: Floats, these: Floats, those: Floats) -> Floats:
+    """The points under the shift, turn and scale that best take these to those."""
+    offsets = these - these.mean()
+    turn = np.vdot(offsets, those - those.mean()) / max(np.vdot(offsets, offsets).real, 1e-12)
+    return np.asarray(those.mean() + turn * (points - these.mean()))

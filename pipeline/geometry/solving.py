@@ -1,0 +1,88 @@
+"""Takes the cameras from their first layout to where their tie points fit, patch by patch."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pipeline.arrays import Bools, Floats, Ints
+from pipeline.geometry.anchoring import Prior, anchored
+from pipeline.geometry.camera import Camera
+from pipeline.geometry.features import WORKING_SIDE_PX
+from pipeline.geometry.graphs import components
+from pipeline.geometry.matching import LEAST_MATCHES
+from pipeline.geometry.patches import Patch
+from pipeline.geometry.ties import Ties
+from pipeline.parallel import Progress
+
+_ROUGH_TOLERANCE, _FINE_TOLERANCE = 6 / WORKING_SIDE_PX, 3 / WORKING_SIDE_PX
+_MOST_ROUGH_PASSES = 3
+_SETTLED_SHARE = 0.95
+_GROWTH_BETWEEN_ANCHORINGS = 1.2
+
+
+def solve(
+    cameras: Sequence[Camera],
+    priors: Sequence[Prior],
+    drops_m: Floats,
+    patches: Sequence[Patch],
+    ties_of: Callable[[Ints], Ties],
+    progress: Progress,
+) -> list[Camera]:
+    """`ties_of` gives the ties among some photos, which it numbers anew."""
+    solved, tied, anchored_at = list(cameras), np.empty((0, 2), int), 1
+    for done, patch in enumerate(patches, 1):
+        some = np.union1d(patch.free, patch.held)
+        near, ties = _solve_patch(
+            [solved[index] for index in some],
+            [priors[index] for index in some],
+            np.isin(some, np.intersect1d(patch.held, tied)),
+            ties_of(some),
+            drops_m[some],
+        )
+        for index, camera in zip(some, near, strict=True):
+            solved[index] = camera
+        tied = np.r_[tied, some[ties.tied_photos()]]
+        # Or the whole flight would inherit the turn and the scale of the first patch's fixes.
+        if done > 1 and done >= min(_GROWTH_BETWEEN_ANCHORINGS * anchored_at, len(patches)):
+            solved, anchored_at = anchored(solved, priors, components(tied, len(solved))), done
+        progress(done, len(patches))
+    return solved
+
+
+def _solve_patch(
+    cameras: list[Camera], priors: Sequence[Prior], held: Bools, ties: Ties, drops_m: Floats
+) -> tuple[list[Camera], Ties]:
+    """The cameras, fitted to those that are `held`, and the ties that they rest on."""
+    from pipeline.geometry.adjustment import adjust  # COLMAP takes 0.4 s to import
+
+    essential = ties.where(ties.essential).with_rays(cameras)
+    if not len(essential.point):
+        return cameras, essential
+    points = essential.on_level_ground(cameras, drops_m)
+    for _ in range(_MOST_ROUGH_PASSES):  # one is enough, unless the tags were far off
+        cameras = adjust(cameras, priors, held, essential, points, rough=True)
+        fit = fitting(ties, cameras, drops_m, _ROUGH_TOLERANCE)
+        blocks = components(fit.tied_photos(), len(cameras))
+        moved, pinned = anchored(cameras, priors, blocks), np.isin(blocks, blocks[held])
+        cameras = [c if stays else m for c, m, stays in zip(cameras, moved, pinned, strict=True)]
+        essential = essential.with_rays(cameras)
+        if len(fit.point) > _SETTLED_SHARE * len(ties.point) or not len(essential.point):
+            break
+        points = essential.triangulate(cameras, drops_m)[0]
+    essential = fit.where(fit.essential)
+    if not len(essential.point):
+        return cameras, essential
+    points = essential.triangulate(cameras, drops_m)[0]
+    return adjust(cameras, priors, held, essential, points, rough=False), essential
+
+
+def fitting(
+    ties: Ties, cameras: Sequence[Camera], drops_m: Floats, tolerance: float = _FINE_TOLERANCE
+) -> Ties:
+    """Without the sights that do not fit, and without the photos that are then poorly held."""
+    usable = ties.with_rays(cameras)
+    if not len(usable.point):
+        return usable
+    fits = usable.misfits(cameras, usable.triangulate(cameras, drops_m)[0]) < tolerance
+    good, seen = np.bincount(usable.photo, fits), np.bincount(usable.photo)
+    return usable.where(fits & ((good >= LEAST_MATCHES) & (good > 0.3 * seen))[usable.photo])
