@@ -54,14 +54,18 @@ class Frame:
         return left, top - side, left + side, top
 
     def blocks_over(self, shape: shapely.Geometry) -> list[Key]:
-        keys, side = [], BLOCK * self.cell_m
+        """Quarters the frame again and again, so that a diagonal road costs only its length."""
         shapely.prepare(shape)
-        lefts = self.left + np.arange(-(-self.width // BLOCK)) * side
-        for row in range(-(-self.height // BLOCK)):
-            top = self.top - row * side
-            met = shapely.intersects(shape, shapely.box(lefts, top - side, lefts + side, top))
-            keys += [(row, int(column)) for column in np.flatnonzero(met)]
-        return keys
+        keys, quarters = np.zeros((1, 2), int), np.array(list(np.ndindex(2, 2)))
+        for halvings in reversed(range((max(self.width, self.height) // BLOCK).bit_length() + 1)):
+            keys, cells = (2 * keys[:, None] + quarters).reshape(-1, 2), BLOCK << halvings
+            keys = keys[(keys * cells < (self.height, self.width)).all(1)]
+            side = cells * self.cell_m
+            tops, lefts = self.top - keys[:, 0] * side, self.left + keys[:, 1] * side
+            keys = keys[
+                shapely.intersects(shape, shapely.box(lefts, tops - side, lefts + side, tops))
+            ]
+        return sorted(map(tuple, keys.tolist()))
 
     def mask(self, shape: shapely.Geometry, key: Key) -> Bools:
         """The cells of a block whose centres lie in the shape."""

@@ -11,7 +11,7 @@ import simplejpeg
 
 from pipeline.analysis.coverage import Coverage
 from pipeline.analysis.raster import BLOCK, Frame, Key
-from pipeline.arrays import Floats, Pixels
+from pipeline.arrays import Bools, Floats, Ints, Pixels
 from pipeline.examination import Preview
 from pipeline.geometry.survey import Survey
 from pipeline.parallel import Progress, in_threads
@@ -23,6 +23,7 @@ _LONGEST_SIDE = 200_000
 _STEP = 16  # the ground is projected exactly at every 16th cell, and smoothly between
 _NODES = BLOCK // _STEP + 2
 _LEAST_TRIED = 5
+_HELD_BYTES = 60_000_000  # of decoded previews
 
 
 def write_mosaic(
@@ -32,14 +33,15 @@ def write_mosaic(
     preview: Callable[[int], Preview],
     progress: Progress,
 ) -> None:
-    @lru_cache(48)
-    def picture(photo: int) -> tuple[Pixels, int]:
+    def decoded(photo: int) -> tuple[Pixels, int]:
         stored = preview(photo)
-        return simplejpeg.decode_jpeg(stored.jpeg), int(stored.factor)
+        return simplejpeg.decode_jpeg(stored.jpeg, "RGBA"), int(stored.factor)
 
+    first, usual_factor = decoded(0)
+    picture = lru_cache(max(_HELD_BYTES // first.nbytes, 2 * _LEAST_TRIED))(decoded)
     west, south, east, north = coverage.seen.bounds
     cell_m = max(
-        np.clip(np.median(survey.gsd_m) * picture(0)[1], *_CELL_RANGE_M),
+        np.clip(np.median(survey.gsd_m) * usual_factor, *_CELL_RANGE_M),
         np.sqrt(coverage.seen.area / _MOST_CELLS),
         max(east - west, north - south) / _LONGEST_SIDE,
     )
@@ -47,7 +49,7 @@ def write_mosaic(
     keys = in_writing_order(frame.blocks_over(coverage.seen))
     tree = shapely.STRtree(coverage.footprints)
 
-    def jobs() -> Iterator[tuple[Key, Floats, Floats]]:  # prepared shapes are for one thread only
+    def jobs() -> Iterator[tuple[Key, Ints, Bools]]:  # prepared shapes are for one thread only
         for key in keys:
             yield (
                 key,
@@ -55,23 +57,19 @@ def write_mosaic(
                 frame.mask(coverage.seen, key),
             )
 
-    def paint(job: tuple[Key, Floats, Floats]) -> tuple[Key, Pixels]:
+    def paint(job: tuple[Key, Ints, Bools]) -> tuple[Key, Pixels]:
         key, photos, mask = job
-        colour: Pixels = np.zeros((BLOCK, BLOCK, 3), np.uint8)
+        colour: Pixels = np.zeros((BLOCK, BLOCK, 4), np.uint8)
         total = np.zeros((BLOCK, BLOCK), np.float32)
-        for photo, pixels, share in _sources(survey, photos, _nodes(survey, frame, key)):
+        for photo, pixels, own in _sources(survey, photos, _nodes(survey, frame, key)):
             small, factor = picture(photo)
-            layer = cv2.remap(
-                small,
-                _spread(pixels / factor - 0.5),
-                None,
-                cv2.INTER_LINEAR,
-                borderMode=cv2.BORDER_REPLICATE,
-            )
-            weight = _spread(share)
-            colour, total = cv2.blendLinear(colour, layer, total, weight), total + weight
-        shown = mask & (total > 0)
-        return key, cv2.copyTo(cv2.cvtColor(colour, cv2.COLOR_RGB2RGBA), shown.view(np.uint8))
+            nodes, cells = _reach(own)
+            columns, rows = (_spread(one[nodes] / factor - 0.5) for one in pixels)
+            layer = cv2.remap(small, columns, rows, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+            weight = _spread(own[nodes])
+            colour[cells] = cv2.blendLinear(colour[cells], layer, total[cells], weight)
+            total[cells] += weight
+        return key, cv2.copyTo(colour, (mask & (total > 0)).view(np.uint8))
 
     def blocks() -> Iterator[tuple[Key, Pixels]]:
         for done, block in enumerate(in_threads(paint, jobs()), 1):
@@ -87,15 +85,24 @@ def _nodes(survey: Survey, frame: Frame, key: Key) -> Floats:
     return survey.ground.draped(np.dstack(np.meshgrid(left + steps, top - steps)).reshape(-1, 2))
 
 
-def _spread(values: Floats) -> Floats:
-    grid = values.reshape(_NODES, _NODES, -1).astype(np.float32)
-    return np.ascontiguousarray(
-        cv2.resize(grid, None, fx=_STEP, fy=_STEP)[_STEP:-_STEP, _STEP:-_STEP]
+def _reach(own: Bools) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """The nodes round a photo's own, and the cells between them: it is painted only there."""
+    left, top, width, height = cv2.boundingRect(own.view(np.uint8))
+    spans = [(max(a - 2, 0), min(a + n + 2, _NODES)) for a, n in ((top, height), (left, width))]
+    return (
+        tuple(slice(start, end) for start, end in spans),
+        tuple(slice(start * _STEP, (end - 2) * _STEP) for start, end in spans),
     )
 
 
-def _sources(survey: Survey, photos: Floats, nodes: Floats) -> Iterator[tuple[int, Floats, Floats]]:
-    """The photos to paint from, each with the nodes' pixels in it and which nodes are its own."""
+def _spread(grid: Floats) -> Floats:
+    """From nodes to cells. The outer nodes lie beyond the cells."""
+    whole = cv2.resize(grid.astype(np.float32), None, fx=_STEP, fy=_STEP)
+    return whole[_STEP:-_STEP, _STEP:-_STEP]
+
+
+def _sources(survey: Survey, photos: Ints, nodes: Floats) -> Iterator[tuple[int, Floats, Bools]]:
+    """The photos to paint from, with the nodes' columns and rows in each, and which are its own."""
     offsets = survey.centres[photos] - nodes.mean(0)
     tried: list[tuple[int, Floats]] = []
     best = np.full(len(nodes), -np.inf)
@@ -110,4 +117,5 @@ def _sources(survey: Survey, photos: Floats, nodes: Floats) -> Iterator[tuple[in
         best = np.maximum(best, merit)
     for photo, merit in tried:
         if (own := (merit == best) & (merit > -1)).any():
-            yield photo, np.nan_to_num(survey.cameras[photo].world_to_pixel(nodes)), own
+            pixels = np.nan_to_num(survey.cameras[photo].world_to_pixel(nodes))
+            yield photo, pixels.T.reshape(2, _NODES, _NODES), own.reshape(_NODES, _NODES)
