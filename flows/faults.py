@@ -19,13 +19,18 @@ _PASSING = {
     errno.ENETUNREACH,
     errno.ESTALE,
 }
+# Windows gives these the errno of a bad path or permission: a file held by a virus scanner (32,
+# 33), and a share that is out of reach (53, 59, 64, 121).
+_PASSING_ON_WINDOWS = {32, 33, 53, 59, 64, 121}
 
 
 def is_passing(error: object) -> bool:
     """Networks and shared disks recover. Bad input, a full disk and a bug do not."""
     if isinstance(error, ConnectionError | TimeoutError):
         return True
-    return isinstance(error, OSError) and error.errno in _PASSING
+    return isinstance(error, OSError) and (
+        error.errno in _PASSING or getattr(error, "winerror", None) in _PASSING_ON_WINDOWS
+    )
 
 
 def explained(error: Exception) -> str:

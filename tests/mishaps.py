@@ -1,4 +1,7 @@
-"""Runs of the flow that go wrong, each for a process of its own."""
+"""Runs that go wrong, each for a process of its own.
+
+A flow adds a second or two to a run, so only what concerns Prefect goes through it.
+"""
 
 import json
 import os
@@ -6,9 +9,14 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
 from prefect.settings import PREFECT_API_URL, temporary_settings
 
 from flows import mission as flow_module
+from flows.faults import explained
+from pipeline.mission import Request, process_mission, quietly
+from pipeline.settings import layered
+from tests.unattended import assert_sound, items_of
 
 
 def run_flow(api, parameters):
@@ -16,13 +24,18 @@ def run_flow(api, parameters):
         return flow_module.process_mission(**parameters, return_state=True)
 
 
+def run_plainly(parameters, runner=quietly):
+    source, out = Path(parameters["folder"]), Path(parameters["out"])
+    process_mission(Request(source, out, overrides=layered(parameters["settings"])), runner)
+
+
 def succeed(api, parameters):
-    assert run_flow(api, parameters).is_completed()
+    run_plainly(parameters)
 
 
 def die_at(moment, api, parameters):
     """In a stage, as it puts its first file in place, or else at its end; or at a rename."""
-    as_task, is_due = flow_module._as_task, False
+    is_due = False
 
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
@@ -30,7 +43,7 @@ def die_at(moment, api, parameters):
     def dying(name, work):
         nonlocal is_due
         is_due = name == moment
-        result = as_task(name, work)
+        result = quietly(name, work)
         return die() if is_due else result
 
     def on_rename(event, arguments):
@@ -38,8 +51,7 @@ def die_at(moment, api, parameters):
             die()
 
     sys.addaudithook(on_rename)
-    flow_module._as_task = dying
-    run_flow(api, parameters)
+    run_plainly(parameters, dying)
 
 
 def terminate_after_aligning(api, parameters):
@@ -56,10 +68,8 @@ def terminate_after_aligning(api, parameters):
 
 def fill_the_disk(api, parameters):
     """`out` must be a small disk. It fills up at a later file each time."""
-    from tests.unattended import assert_sound, items_of
-
     out = Path(parameters["out"])
-    succeed(api, parameters)
+    run_plainly(parameters)
     latest = out / "photos/latest"
     before, items = latest.resolve(), items_of(latest)
     run_bytes = sum(file.stat().st_size for file in latest.iterdir())
@@ -67,11 +77,16 @@ def fill_the_disk(api, parameters):
     for share in (0, 0.15, 0.5, 0.9):
         disk = os.statvfs(out)
         (out / "ballast").write_bytes(bytes(disk.f_bavail * disk.f_frsize - int(share * run_bytes)))
-        messages.append(run_flow(api, parameters).message)
+        if share == 0.15:
+            messages.append(run_flow(api, parameters).message)
+        else:
+            with pytest.raises(OSError) as caught:
+                run_plainly(parameters)
+            messages.append(explained(caught.value))
         (out / "ballast").unlink()
         assert latest.resolve() == before
         assert_sound(out / "photos")
-    succeed(api, parameters)
+    run_plainly(parameters)
     assert latest.resolve() != before
     assert items_of(latest) == items
     print(json.dumps(messages))

@@ -50,6 +50,10 @@ class Served:
         (folder / "prefect.toml").write_text(finds_the_server)
 
     def start(self):
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self):
         with (self.folder / "serve.log").open("w") as log:
             self.process = subprocess.Popen(
                 [BIN / "littermap", "serve", "--port", str(self.port)],
@@ -59,6 +63,8 @@ class Served:
                 stderr=log,
             )
         atexit.register(self.process.kill)  # in case it never gets ready
+
+    def wait_until_ready(self):
         eventually(lambda: "Ctrl+C" in self.printed() or self.process.poll() is not None)
         assert self.process.poll() is None, self.printed()
 

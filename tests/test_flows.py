@@ -3,7 +3,7 @@
 import errno
 import importlib
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import re
 import shutil
@@ -28,10 +28,10 @@ FAR_OFF_HOUR = (datetime.now(UTC).hour + 12) % 24
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def site(tmp_path_factory):
     site_file = f"settle_s = 0\nnightly_cron = '0 {FAR_OFF_HOUR} * * *'"
     site = Served(tmp_path_factory.mktemp("site"), site_file, TZ="Africa/Lagos")
-    site.start()
+    site.launch()
     yield site
     site.stop()
     assert site.operator.network_use() == {"watching", "loopback"}
@@ -39,13 +39,24 @@ def served(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def flows(served, tmp_path_factory):
-    """The flows, to call in this process. Prefect reads its environment when it is imported."""
+def flows(site, undisturbed, tmp_path_factory):
+    """The flows, to call in this process. Prefect reads its environment when it is imported.
+
+    All that needs no server is done while that starts.
+    """
+    multiprocessing.set_forkserver_preload(["tests.mishaps"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect")))
-        patch.setenv("PREFECT_API_URL", served.api)
+        patch.setenv("PREFECT_API_URL", site.api)
+        multiprocessing.forkserver.ensure_running()
         importlib.import_module("flows.nightly")
+        site.wait_until_ready()
         yield importlib.import_module("flows")
+
+
+@pytest.fixture(scope="module")
+def served(site, flows):
+    return site
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +74,7 @@ def parameters(small_flight, tmp_path):
 @pytest.fixture
 def in_a_process(flows, served, parameters):
     """Forked from one that has done the imports."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.mishaps"])
-    started = []
+    context, started = multiprocessing.get_context("forkserver"), []
 
     def start(name, *arguments):
         work = getattr(importlib.import_module("tests.mishaps"), name)
@@ -135,6 +144,13 @@ def test_a_passing_fault_is_retried_and_bad_input_is_not(flows, parameters, monk
     assert len(attempts) == 2
     state = flows.mission.process_mission("{junk}", settings={"height": 30}, return_state=True)
     assert "use 'height_m'" in state.message
+
+
+@pytest.mark.parametrize(("winerror", "passing"), [(64, True), (32, True), (5, False)])
+def test_windows_codes_tell_a_lost_share_from_a_refusal(flows, winerror, passing):
+    error = PermissionError(errno.EACCES, "")
+    error.winerror = winerror
+    assert flows.faults.is_passing(error) == passing
 
 
 def test_a_night_goes_on_past_a_bad_mission_and_then_fails(flows, small_flight, tmp_path):
