@@ -62,7 +62,7 @@ def layers_of(found: Findings) -> dict[str, Features]:
     return (
         layers
         | {
-            "sightings": replace(sightings, indexed=False),  # an index trebles the time to write it
+            "sightings": replace(sightings, indexed=False),  # the largest, and found by item_id
             "hotspots": layer(
                 hotspots.drop(columns="geometry"), hotspots.geometry, "Polygon", dated=True
             ),
