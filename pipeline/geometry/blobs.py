@@ -43,7 +43,8 @@ def find_blobs(grey: Pixels, most: int) -> list[cv2.KeyPoint]:
 
 
 def _blurs(grey: Pixels) -> Floats:
-    blurs, last = np.empty((len(_SIGMAS_PX), *grey.shape), np.float32), grey.astype(np.float32)
+    blurs = np.empty((len(_SIGMAS_PX), *grey.shape), np.float32)
+    last: Floats = grey.astype(np.float32)
     steps = np.sqrt(np.diff(np.r_[_OWN_BLUR_PX, _SIGMAS_PX] ** 2))
     for blur, sigma in zip(blurs, steps, strict=True):
         last = cv2.GaussianBlur(last, (2 * int(np.ceil(3 * sigma)) + 1,) * 2, sigma, blur)
