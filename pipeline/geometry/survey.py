@@ -20,6 +20,7 @@ from pipeline.ingest.vetting import LEAST_HEIGHT_M
 _NO_HEIGHT = (
     "its height above the ground is not known and it overlaps no other photo; give --height"
 )
+_RAYS_AT_ONCE = 50_000  # each takes some 400 bytes to trace
 _LEAST_MISFIT_RAD = 7e-4
 _WARP_RAD = np.radians(1)  # of a photo that few others hold, which even RTK does not mend
 _BEND_RAD = 1e-3  # within even the largest block
@@ -67,9 +68,12 @@ class Survey:
         return np.array([central_gsd_m(c.lens, c.world_from_camera, drop) for c, drop in pairs])
 
     def pixel_to_ground(self, photos: Ints, pixels: Floats) -> Floats:
-        return self.ground.intersect(
-            self.centres[photos], pixel_directions(self.cameras, photos, pixels)
-        )
+        points = np.empty((len(photos), 3))
+        for start in range(0, len(photos), _RAYS_AT_ONCE):
+            rows = slice(start, start + _RAYS_AT_ONCE)
+            directions = pixel_directions(self.cameras, photos[rows], pixels[rows])
+            points[rows] = self.ground.intersect(self.centres[photos[rows]], directions)
+        return points
 
     def gsd_at(self, photos: Ints, points: Floats) -> Floats:
         gsd_m = np.empty(len(points))
