@@ -55,14 +55,19 @@ class Alignment:
         return cameras
 
 
-@threadpool_limits.wrap(1)  # on small matrices, BLAS's further threads only spin
 def align(
     photos: Sequence[Photo],
     tagged: Tagged,
     features: Callable[[int], Features],
     progress: Progress = no_progress,
 ) -> Alignment:
-    features = lru_cache(_FEATURES_HELD)(features)
+    with threadpool_limits(1):  # on small matrices, BLAS's further threads only spin
+        return _align(photos, tagged, lru_cache(_FEATURES_HELD)(features), progress)
+
+
+def _align(
+    photos: Sequence[Photo], tagged: Tagged, features: Callable[[int], Features], progress: Progress
+) -> Alignment:
     tagged = with_likely_tilt(photos, tagged, features)
     layout = lay_out(
         _match(tagged, features, progress),
