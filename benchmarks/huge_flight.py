@@ -15,6 +15,7 @@ import pandas
 from scipy.spatial import KDTree
 
 from benchmarks import made_up
+from pipeline import names
 from pipeline.analysis.coverage import find_coverage
 from pipeline.analysis.items import describe
 from pipeline.analysis.merging import merge
@@ -25,7 +26,6 @@ from pipeline.geometry.alignment import align
 from pipeline.geometry.features import Features
 from pipeline.geometry.survey import lay_on_map
 from pipeline.geometry.tagged import from_tags
-from pipeline.publish import names
 from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report
 from pipeline.publish.summary import summarise

@@ -15,9 +15,9 @@ from pipeline.detect.classes import CLASSES
 from pipeline.examination import Preview
 from pipeline.findings import Detection
 from pipeline.geometry.ground import Ground
+from pipeline.geometry.photo import Flight, Photo
 from pipeline.geometry.survey import Survey
 from pipeline.ingest.decode import encode_jpeg
-from pipeline.ingest.photo import Flight, Photo
 from pipeline.parallel import no_progress
 from pipeline.publish.mosaic import write_mosaic
 from pipeline.simulate.patrol import Patrol

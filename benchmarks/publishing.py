@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks import made_up
-from pipeline.publish import names
+from pipeline import names
 from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report
 from pipeline.publish.summary import summarise

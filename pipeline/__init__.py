@@ -2,6 +2,6 @@
 
 from pipeline.offline import switch_off_phoning_home
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 switch_off_phoning_home()

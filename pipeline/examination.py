@@ -12,8 +12,8 @@ from pipeline.detect.boxes import Boxes, centres, sides
 from pipeline.detect.search import Search
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.features import WORKING_SIDE_PX, Features, find_features
+from pipeline.geometry.photo import Photo
 from pipeline.ingest.decode import decode, encode_jpeg, reduced
-from pipeline.ingest.photo import Photo
 from pipeline.parallel import in_threads
 
 _COARSEST_PREVIEW_M = 0.1

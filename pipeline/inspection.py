@@ -14,15 +14,15 @@ from pipeline.arrays import Floats
 from pipeline.detect.classes import LENGTHS_M, OTHER_LITTER
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera import COARSEST_GSD_M, Camera
+from pipeline.geometry.photo import Flight
 from pipeline.geometry.tagged import from_tags
 from pipeline.ingest.decode import decode
 from pipeline.ingest.flight import read_flight
 from pipeline.ingest.folder import VIDEO_SUFFIXES
-from pipeline.ingest.photo import Flight
 from pipeline.ingest.vetting import require_photos, skipped_in_words
 from pipeline.settings import Settings
 
-RESOLVED_PX = 8  # along a thing's length: the shortest box that a detector is trained on
+RESOLVED_PX = 8  # along a thing's length: one more than the shortest that the model knows
 _ENOUGH_FORWARD = 0.6
 _ENOUGH_SIDEWAYS = 0.4
 _MOST_SAMPLED = 200

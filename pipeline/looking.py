@@ -20,9 +20,9 @@ from pipeline.errors import LittermapError
 from pipeline.examination import Crops, Examine, Job, Preview, preview_factor
 from pipeline.findings import Detection
 from pipeline.geometry.features import Features
+from pipeline.geometry.photo import Flight, Photo
 from pipeline.geometry.survey import Survey
 from pipeline.geometry.tagged import Tagged
-from pipeline.ingest.photo import Flight, Photo
 from pipeline.parallel import Progress
 from pipeline.settings import Settings
 

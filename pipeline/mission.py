@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from pipeline import names
 from pipeline.analysis.coverage import find_coverage
 from pipeline.examination import Examine, examine_here
 from pipeline.files import blaming_a_full_disk, write_json
@@ -16,7 +17,6 @@ from pipeline.ingest.flight import read_flight
 from pipeline.ingest.vetting import require_photos
 from pipeline.looking import Looking
 from pipeline.parallel import Progress, Result, no_progress
-from pipeline.publish import names
 from pipeline.publish.mission_folder import MissionFolder, claim
 from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report

@@ -25,7 +25,9 @@ class Settings(BaseModel):
     min_score: float | None = Field(
         None, ge=0, le=1, description="lowest score kept; default: the model's own threshold"
     )
-    screen: bool = Field(True, description="search only where the screening network sees something")
+    screen: bool = Field(
+        True, description="search only where the screen flags, in integers; else all, in float32"
+    )
     device: Device = Field("auto", description="where the model runs")
 
     height_m: float | None = Field(

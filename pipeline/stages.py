@@ -19,9 +19,9 @@ from pipeline.files import replacing
 from pipeline.findings import Detection, Findings
 from pipeline.geometry.alignment import Alignment, align
 from pipeline.geometry.features import Features
+from pipeline.geometry.photo import Flight
 from pipeline.geometry.survey import Survey, lay_on_map
 from pipeline.geometry.tagged import from_tags
-from pipeline.ingest.photo import Flight
 from pipeline.looking import Looking
 from pipeline.parallel import Progress
 from pipeline.publish.mosaic import write_mosaic

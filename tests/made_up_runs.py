@@ -11,8 +11,8 @@ import pypdfium2
 import pytest
 
 from benchmarks import made_up
+from pipeline import names
 from pipeline.files import write_json
-from pipeline.publish import names
 from pipeline.publish.mission_folder import claim
 from pipeline.publish.outputs import write_outputs
 from pipeline.publish.report import write_report

@@ -1,5 +1,7 @@
 """Tiling, merging and naming, with a stand-in network that sees white squares exactly."""
 
+import itertools
+
 import cv2
 import numpy as np
 import pytest
@@ -9,10 +11,10 @@ from hypothesis import strategies as st
 from pipeline.detect.boxes import Boxes, one_per_thing
 from pipeline.detect.classes import CLASSES, PLAUSIBLE_BOX_M
 from pipeline.detect.detector import Detector
-from pipeline.detect.model_card import SCREEN_CELL_PX, SMALL_THING_PX, ModelCard
+from pipeline.detect.model_card import SCREEN_CELL_PX, ModelCard
 from pipeline.detect.naming import name_boxes
 from pipeline.detect.scales import smallest_visible_m, zooms_for
-from pipeline.detect.windows import tiles
+from pipeline.detect.windows import bands, tiles
 
 CARD = ModelCard(
     names=CLASSES,
@@ -43,16 +45,16 @@ class SeesWhiteSquares:
         return output
 
     def screen(self, batch):
-        logits = np.full((len(batch), 2, *(np.array(batch.shape[1:3]) // SCREEN_CELL_PX)), -9.0)
+        logits = np.full((len(batch), 1, *-(np.array(batch.shape[1:3]) // -SCREEN_CELL_PX)), -9.0)
         for some, picture in zip(logits, batch, strict=True):
             for x, y, w, h in squares_in(picture):
-                some[int(max(w, h) > SMALL_THING_PX), (y + h // 2) // 16, (x + w // 2) // 16] = 9
+                some[0, (y + h // 2) // 16, (x + w // 2) // 16] = 9
         return logits
 
 
-def find(picture, screen, zooms=(1.0,)):
+def find(picture, screen, zooms=(1.0,), largest_px=120):
     runtime = SeesWhiteSquares()
-    card = ModelCard(names=("thing",), size_range_px=(7, 120), screen_logit=0)
+    card = ModelCard(names=("thing",), size_range_px=(7, largest_px), screen_logit=0)
     return Detector(card, runtime).find(picture, zooms, 0.2, screen).corners, runtime
 
 
@@ -77,6 +79,15 @@ def test_the_cores_of_tiles_cover_each_pixel_once_and_lie_within_their_tiles(
     ).all()
 
 
+@given(st.integers(32, 16_000), st.integers(32, 12_000))
+def test_bands_are_equally_high_start_on_cells_and_cover_every_row_with_an_overlap(width, height):
+    runs = bands((width, height))
+    assert (runs[0].start, runs[-1].stop) == (0, height)
+    assert len({run.stop - run.start for run in runs}) == 1
+    assert all(run.start % SCREEN_CELL_PX == 0 for run in runs)
+    assert all(a.stop - b.start >= 2 * SCREEN_CELL_PX for a, b in itertools.pairwise(runs))
+
+
 @pytest.mark.parametrize("screen", [False, True])
 @given(st.integers(0, 780), st.integers(0, 580), st.integers(8, 118), st.integers(8, 118))
 def test_a_thing_anywhere_gives_one_whole_box(screen, x, y, width, height):
@@ -88,12 +99,18 @@ def test_a_thing_anywhere_gives_one_whole_box(screen, x, y, width, height):
 def test_the_screen_spares_bare_ground_and_a_crowd_costs_little_more_than_no_screen():
     picture = np.zeros((960, 960, 3), np.uint8)
     picture[500:520, 500:520] = 255
-    assert find(picture, screen=True)[1].pixels_searched == 96 * 96
+    assert find(picture, screen=True)[1].pixels_searched == 64 * 64
     for x, y in np.ndindex(16, 16):
         picture[60 * y + 5 : 60 * y + 15, 60 * x + 5 : 60 * x + 15] = 255
     (screened, thrifty), (plain, thorough) = find(picture, True), find(picture, False)
     assert sorted(screened.tolist()) == sorted(plain.tolist())
     assert thrifty.pixels_searched < 1.3 * thorough.pixels_searched
+
+
+def test_a_glance_widens_until_it_holds_the_largest_thing_that_a_model_knows():
+    picture = np.zeros((900, 900, 3), np.uint8)
+    picture[300:590, 250:450] = 255
+    assert find(picture, screen=True, largest_px=300)[0].tolist() == [[250, 300, 450, 590]]
 
 
 def test_a_thing_too_large_for_the_model_is_found_whole_by_the_coarse_pass():

@@ -63,7 +63,7 @@ def test_the_bundled_model_finds_simulated_litter(littermap, small_flight, tmp_p
 
 def test_the_fast_path_agrees_with_torch_in_float32_on_every_pixel(littered_photo):
     model, pixels = open_model(None), decode(littered_photo)
-    fast = Detector(model.card, OpenVinoRuntime(model)).find(
+    fast = Detector(model.card, OpenVinoRuntime(model, exact=False)).find(
         pixels, (1.0,), model.card.threshold - 0.1
     )
     exact = Detector(model.card, TorchRuntime(model, "cpu")).find(
@@ -71,6 +71,17 @@ def test_the_fast_path_agrees_with_torch_in_float32_on_every_pixel(littered_phot
     )
     assert len(exact) > 5
     assert (ious(exact.corners, fast.corners).max(1) > 0.7).mean() > 0.9
+
+
+def test_integers_change_scores_a_little_and_the_exact_path_not_at_all(littered_photo):
+    model, batch = open_model(None), decode(littered_photo)[None, :704, :960].copy()
+    wanted = TorchRuntime(model, "cpu").detect(batch)[0, 4:].max(0)
+    exact, rounded = (
+        OpenVinoRuntime(model, exact).detect(batch)[0, 4:].max(0) for exact in (True, False)
+    )
+    wanted, exact, rounded = (np.sort(scores)[-40:] for scores in (wanted, exact, rounded))
+    assert wanted.max() > 0.5
+    assert np.abs(exact - wanted).max() < 1e-3 < np.abs(rounded - wanted).max() < 0.05
 
 
 def test_boxes_are_in_the_pixels_as_stored_whatever_the_orientation_tag(

@@ -16,10 +16,10 @@ from pipeline.geometry.attitude import Attitude
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.ground import Ground
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Photo, Pose
 from pipeline.geometry.tagged import from_tags, tag_error_m
 from pipeline.ingest import makers
 from pipeline.ingest.optics import tagged_lens
-from pipeline.ingest.photo import Photo, Pose
 from pipeline.ingest.tags import read_tags
 
 LENS = Lens.ideal(4000, 3000, 2000)
@@ -106,7 +106,7 @@ def test_rays_near_the_horizon_are_dropped():
 def test_a_camera_that_looks_exactly_down_has_an_error():
     lone = photo(47, 8)
     camera = Camera(LENS, np.zeros(3), np.diag([1, -1, -1 - 2e-16]))
-    assert 1.5 < tag_error_m(lone, camera, 40) < 40
+    assert 1.5 < tag_error_m(lone.pose, camera, 40) < 40
 
 
 @given(

@@ -3,7 +3,7 @@ import pytest
 import shapely
 
 from benchmarks.made_up import strewn, survey_of
-from pipeline.ingest.photo import Skipped
+from pipeline.geometry.photo import Skipped
 from pipeline.publish.geopackage import read_layer
 from pipeline.publish.map_picture import MapPicture
 from pipeline.settings import Settings

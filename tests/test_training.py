@@ -11,6 +11,7 @@ from pipeline.detect.ready import NamedBoxes
 from pipeline.errors import LittermapError
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
+from pipeline.train.cutouts import read_cutouts
 from pipeline.train.datasets import Label, LabelledPhoto, read_labelled
 from pipeline.train.drawn import drawn_litter
 from pipeline.train.export import network_of
@@ -117,6 +118,7 @@ def test_composited_training_resumes_and_can_be_evaluated(littermap, materials, 
     stored = network_of(open_model(run / "model.onnx")).state_dict()
     for name, weight in after.tensors["best"].items():
         assert name.endswith("tracked") or torch.allclose(stored[name], weight, atol=1e-3)
+    assert open_model(run / "model.onnx").card.ranges
     littermap("evaluate", materials, "--synthetic", 4, *config, "--out", tmp_path / "scores")
     report = json.loads((tmp_path / "scores/evaluation.json").read_text())
     assert report["synthetic"] and report["pooled_by_size"]["all"]["ap50"] > 0.5
@@ -169,6 +171,19 @@ def test_a_bad_label_names_its_line(yolo_dataset):
     (yolo_dataset / "train/labels/0.txt").write_text("0 0,5 0,5 0,1 0,1\n")
     with pytest.raises(LittermapError, match=r"0\.txt, line 1"):
         read_labelled(yolo_dataset)
+
+
+def test_a_yolo_list_of_photos_written_on_windows_is_read(yolo_dataset):
+    first = min((yolo_dataset / "train/images").iterdir())
+    (yolo_dataset / "train/list.txt").write_bytes(f".\\images\\{first.name}\r\n \r\n".encode())
+    (yolo_dataset / "list.YAML").write_text("names: [flask]\ntrain: train\\list.txt\n")
+    assert [photo.path for photo in read_labelled(yolo_dataset / "list.YAML")] == [first]
+
+
+def test_an_empty_cutout_is_named(materials):
+    Image.new("RGBA", (40, 20)).save(materials / "cutouts/metal_can/blank.png")
+    with pytest.raises(LittermapError, match=r"blank\.png is transparent"):
+        read_cutouts(materials / "cutouts")
 
 
 def test_uavvaste_loads_in_its_published_layout(tmp_path):

@@ -9,7 +9,7 @@ from pipeline.detect.ready import read_ready_boxes
 from pipeline.errors import LittermapError
 from pipeline.geometry.camera_file import read_lens
 from pipeline.geometry.lens import Lens
-from pipeline.ingest.photo import Flight, Photo, Pose
+from pipeline.geometry.photo import Flight, Photo, Pose
 from pipeline.settings import read_settings
 
 CAMERA = {"width": 400, "height": 300, "fx": 280, "fy": 281, "cx": 199.5, "cy": 149.5}

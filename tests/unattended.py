@@ -9,9 +9,9 @@ from pathlib import Path
 import pyogrio
 from filelock import FileLock
 
+from pipeline import names
 from pipeline.examination import examine_here
 from pipeline.mission import Request, process_mission
-from pipeline.publish import names
 from pipeline.publish.mission_folder import claim
 from pipeline.publish.runs import drafting, fingerprint_of_latest, publish
 from pipeline.settings import Settings

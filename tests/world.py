@@ -18,10 +18,10 @@ from pipeline.geometry.attitude import GIMBAL_SIGMA_DEG, Attitude
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import Features
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Flight, Photo, Pose
 from pipeline.geometry.survey import lay_on_map
 from pipeline.geometry.tagged import from_tags
 from pipeline.geometry.utm import Grid
-from pipeline.ingest.photo import Flight, Photo, Pose
 from pipeline.review.verdicts import FIELDS
 from pipeline.settings import Settings
 

@@ -11,8 +11,7 @@ from pipeline.analysis.sightings import Sightings
 from pipeline.arrays import Floats, Ints
 from pipeline.detect.classes import OTHER_LITTER
 from pipeline.geometry.survey import Survey
-from pipeline.publish.names import COUNTED, DOUBTFUL, REFUSED
-from pipeline.review.verdicts import CONFIRMED, REJECTED, UNREVIEWED
+from pipeline.names import CONFIRMED, COUNTED, DOUBTFUL, REFUSED, REJECTED, UNREVIEWED
 
 _MANY_PHOTOS = 4
 _LEAST_SUPPORT = 0.5  # of the model's threshold

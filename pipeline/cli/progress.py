@@ -1,5 +1,6 @@
 """Progress bars for a terminal."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -15,7 +16,8 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
     def report(done: int, total: int) -> None:
         if not bars:
-            bars.append(tqdm(desc=label, total=total, mininterval=0.25, unit="", ncols=80))
+            every_s = 0.25 if sys.stderr.isatty() else 20  # a log file keeps each redrawing
+            bars.append(tqdm(desc=label, total=total, mininterval=every_s, unit="", ncols=80))
         bars[0].total = total
         bars[0].update(done - bars[0].n)
 

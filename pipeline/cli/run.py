@@ -32,9 +32,9 @@ def execute(options: argparse.Namespace) -> None:
 
 
 def run_and_tell(request: "Request") -> "Run":
+    from pipeline import names
     from pipeline.cli.progress import under_a_bar
     from pipeline.mission import process_mission
-    from pipeline.publish import names
     from pipeline.publish.summary import in_words
 
     run = process_mission(request, under_a_bar)

@@ -26,6 +26,9 @@ class Boxes:
     def __getitem__(self, rows: Ints | Bools) -> "Boxes":
         return Boxes(self.corners[rows], self.scores[rows], self.class_scores[rows])
 
+    def __add__(self, other: "Boxes") -> "Boxes":
+        return Boxes.joined([self, other], self.class_scores.shape[1])
+
     @classmethod
     def joined(cls, parts: Sequence["Boxes"], classes: int) -> "Boxes":
         parts = [cls(np.empty((0, 4)), np.empty(0), np.empty((0, classes))), *parts]
@@ -56,6 +59,11 @@ def ious(first: Floats, second: Floats) -> Floats:
     return np.asarray(shared / np.maximum(joint, 1e-9))
 
 
+def touching(first: Floats, second: Floats) -> Ints:
+    """Two rows: for each two boxes that touch, the index among the first and among the second."""
+    return np.asarray(shapely.STRtree(shapely.box(*second.T)).query(shapely.box(*first.T)))
+
+
 def as_odds(scores: Floats) -> Floats:
     return np.asarray(scores / np.maximum(1 - scores, 1e-6))
 
@@ -84,8 +92,8 @@ def one_per_thing(boxes: Boxes) -> Boxes:
         return boxes
     spans = np.hstack([boxes.corners[:, :2], sides(boxes.corners)]).tolist()
     boxes = boxes[np.array(cv2.dnn.NMSBoxes(spans, boxes.scores.tolist(), 0, _SAME_THING_IOU))]
-    shapes, areas = shapely.box(*boxes.corners.T), sides(boxes.corners).prod(1)
-    better, worse = shapely.STRtree(shapes).query(shapes)
+    areas = sides(boxes.corners).prod(1)
+    better, worse = touching(boxes.corners, boxes.corners)
     smaller, larger = np.sort([areas[better], areas[worse]], axis=0)
     nested = overlaps(boxes.corners[better], boxes.corners[worse]) > _PART_COVER * smaller
     part = (better < worse) & nested & (smaller > _LEAST_PART_SHARE * larger)

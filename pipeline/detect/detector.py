@@ -1,25 +1,23 @@
 """Finds boxes in a whole photo."""
 
 import threading
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.arrays import Floats, Pixels
+from pipeline.arrays import Floats, Ints, Pixels
 from pipeline.detect.boxes import Boxes, centres, from_output, one_per_thing, sides
+from pipeline.detect.glances import followed_up, where_flagged
 from pipeline.detect.model_card import PATCH_PX, SCREEN_CELL_PX, ModelCard
 from pipeline.detect.model_file import open_model
 from pipeline.detect.runtime import Runtime, runtime_for
 from pipeline.detect.scales import zoomed
 from pipeline.detect.verifying import as_patch, reconsidered, surroundings
-from pipeline.detect.windows import Windows, tiles, where_flagged
+from pipeline.detect.windows import STRIDE_PX, Windows, bands, tiles
 from pipeline.settings import Device
 
-_SCREEN_TILE_PX = (1408, 704)
-_SCREEN_OVERLAP_PX = 32
 _COARSE_SHARE = 0.6  # of the largest known size: from there a coarser pass takes over
 
 
@@ -37,7 +35,7 @@ class Detector:
         first_cut = min(least_score, card.candidate_score or 1)
         for place, zoom in enumerate(zooms):
             pixels = zoomed(pixels, zoom / zooms[place - 1] if place else zoom)
-            found = Boxes.joined(list(self._search(pixels, first_cut, screen)), len(card.names))
+            found = self._search(pixels, first_cut, screen)
             if place:
                 finer_px = sides(found.corners).max(1) * zooms[place - 1] / zoom
                 found = found[finer_px >= _COARSE_SHARE * card.size_range_px[1]]
@@ -57,45 +55,53 @@ class Detector:
             verdicts.append(self.runtime.verify(np.stack([as_patch(one) for one in squares])))
         return reconsidered(boxes, np.concatenate(verdicts))
 
-    def _search(self, pixels: Pixels, least_score: float, screen: bool) -> Iterator[Boxes]:
+    def _search(self, pixels: Pixels, least_score: float, screen: bool) -> Boxes:
         size = (pixels.shape[1], pixels.shape[0])
         most = self._fixed_size or (self.runtime.tile_px,) * 2
-        whole = tiles(size, most, int(self.card.size_range_px[1]), exact=bool(self._fixed_size))
-        groups = [whole]
-        if screen and self.runtime.screens_first and self.card.screen_logit is not None:
-            groups = where_flagged(self._screened(pixels, size), whole, size)
-        for windows in (batch for group in groups for batch in self._batches(group)):
-            output = self.runtime.detect(windows.cut(pixels))
-            owners, found = from_output(output, self.card.pooled, least_score)
-            corners = found.corners + np.tile(windows.origins[owners], 2)
-            placed = Boxes(corners, found.scores, found.class_scores)
-            yield placed[windows.answer_for(owners, corners, size)]
+        largest_px = int(self.card.size_range_px[1])
+        whole = tiles(size, most, largest_px, exact=bool(self._fixed_size))
+        screen &= self.runtime.screens_first and min(size) >= STRIDE_PX
+        if not screen or self.card.screen_logit is None:
+            return self._look(pixels, whole, least_score)[1]
+        glances, crowded = where_flagged(self._screened(pixels), whole, size)
+        look = partial(self._look, pixels)
+        found = followed_up(glances, look, least_score, largest_px, size)
+        return found + look(crowded, least_score)[1]
 
-    def _batches(self, windows: Windows) -> Iterator[Windows]:
+    def _look(self, pixels: Pixels, windows: Windows, least_score: float) -> tuple[Ints, Boxes]:
+        """The boxes that the windows answer for, and whose each is."""
         step = max(1, self.runtime.batch_px // (windows.width * windows.height))
-        return (windows[start : start + step] for start in range(0, len(windows), step))
+        all_owners, parts = [np.empty(0, int)], []
+        for start in range(0, len(windows), step):
+            output = self.runtime.detect(windows[start : start + step].cut(pixels))
+            owners, found = from_output(output, self.card.pooled, least_score)
+            all_owners.append(start + owners)
+            parts.append(found)
+        owners, found = np.concatenate(all_owners), Boxes.joined(parts, len(self.card.names))
+        found = replace(found, corners=found.corners + np.tile(windows.origins[owners], 2))
+        kept = windows.answer_for(owners, found.corners, (pixels.shape[1], pixels.shape[0]))
+        return owners[kept], found[kept]
 
-    def _screened(self, pixels: Pixels, size: tuple[int, int]) -> Floats:
-        columns, rows = (-(-length // SCREEN_CELL_PX) for length in size)
-        excess = np.zeros((2, rows, columns), np.float32)
-        for windows in self._batches(tiles(size, _SCREEN_TILE_PX, _SCREEN_OVERLAP_PX)):
-            raised = self.runtime.screen(windows.cut(pixels)) - (self.card.screen_logit or 0)
-            for some, (x, y) in zip(raised, windows.origins // SCREEN_CELL_PX, strict=True):
-                part = excess[:, y : y + some.shape[1], x : x + some.shape[2]]
-                np.maximum(part, some[:, : part.shape[1], : part.shape[2]], out=part)
+    def _screened(self, pixels: Pixels) -> Floats:
+        """How far each cell is over the screen's threshold."""
+        excess = np.zeros([-(-length // SCREEN_CELL_PX) for length in pixels.shape[:2]], np.float32)
+        for band in bands((pixels.shape[1], pixels.shape[0])):
+            logits = self.runtime.screen(pixels[None, band])[0].max(0)
+            part = excess[band.start // SCREEN_CELL_PX :][: len(logits), : logits.shape[1]]
+            np.maximum(part, logits - (self.card.screen_logit or 0), out=part)
         return excess
 
 
 _loading = threading.Lock()
 
 
-def load_detector(model: Path | None, digest: str, device: Device) -> Detector:
+def load_detector(model: Path | None, digest: str, device: Device, exact: bool) -> Detector:
     """Loaded once in each process."""
     with _loading:
-        return _loaded(model, digest, device)
+        return _loaded(model, digest, device, exact)
 
 
 @lru_cache(2)
-def _loaded(path: Path | None, digest: str, device: Device) -> Detector:
+def _loaded(path: Path | None, digest: str, device: Device, exact: bool) -> Detector:
     model = open_model(path, digest)
-    return Detector(model.card, runtime_for(model, device), model.fixed_size)
+    return Detector(model.card, runtime_for(model, device, exact), model.fixed_size)

@@ -14,12 +14,12 @@ from pipeline.detect.ready import NamedBoxes
 from pipeline.detect.search import Search
 from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.geometry.camera import central_gsd_m
+from pipeline.geometry.photo import LEAST_HEIGHT_M
 from pipeline.ingest.decode import decode
 from pipeline.ingest.folder import PHOTO_SUFFIXES, list_files, name_within
 from pipeline.ingest.makers import tagged_pose
 from pipeline.ingest.optics import tagged_lens
 from pipeline.ingest.tags import Tags, read_tags
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 from pipeline.parallel import Progress, in_threads, no_progress
 
 log = logging.getLogger(__name__)

@@ -4,11 +4,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 METADATA_KEY = "littermap"
 
-# The optional second output: for each cell, whether a small and whether a large thing is centred
-# within a cell of it.
+# The optional second output: for each cell, whether a thing lies on it or next to it.
 SCREEN_OUTPUT = "screen"
 SCREEN_CELL_PX = 16
-SMALL_THING_PX = 44
 # The optional second input and its output: a patch round a box, and a second opinion of it.
 PATCH_INPUT, VERDICT_OUTPUT = "patches", "verdict"
 PATCH_PX = 72
@@ -38,3 +36,5 @@ class ModelCard(BaseModel):
     candidate_score: float | None = Field(None, gt=0, lt=1)
     # Boxes are widened by this, since the ends of clear and blurred things fade into the ground.
     box_growth: float = Field(1.0, ge=1, le=2)
+    # The lowest and highest value of each inner tensor. With them, a CPU runs it in 8-bit integers.
+    ranges: dict[str, tuple[float, float]] = {}

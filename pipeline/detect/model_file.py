@@ -1,11 +1,13 @@
 """Opens a model file without letting it run code or read other files."""
 
 import ast
+import os
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-import onnx
-from google.protobuf.message import DecodeError
+import openvino
 
 from pipeline.cache import file_digest, key_of
 from pipeline.detect.model_card import METADATA_KEY, ModelCard
@@ -13,7 +15,12 @@ from pipeline.errors import LittermapError
 from pipeline.offline import CACHE_FOLDER
 from pipeline.validation import parse_json
 
+# OpenVINO must know of a limit set on oneDNN, or it asks for kernels that oneDNN withholds.
+if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):
+    os.environ.setdefault("OV_CPU_MAX_ISA", limit)
+
 BUNDLED = Path(__file__).with_name("weights") / "litter.onnx"
+CORE = openvino.Core()
 _LARGEST_BYTES = 1_000_000_000
 
 
@@ -21,6 +28,7 @@ _LARGEST_BYTES = 1_000_000_000
 class ModelFile:
     path: Path
     onnx: bytes
+    graph: Any  # as OpenVINO reads it
     card: ModelCard
     fixed_size: tuple[int, int] | None  # width and height, where the network takes no other
 
@@ -44,43 +52,40 @@ def open_model(path: Path | None, digest: str | None = None) -> ModelFile:
         raise LittermapError(
             f"{path} changed during the run, or differs between machines. Run again."
         )
-    if path.suffix.lower() != ".pt":
-        return _parsed(path, path.read_bytes())
-    converted = CACHE_FOLDER / "models" / f"{key_of(found)}.onnx"
+    return _opened(path, found)
+
+
+@lru_cache(2)
+def _opened(path: Path, digest: str) -> ModelFile:
+    data = (_converted(path, digest) if path.suffix.lower() == ".pt" else path).read_bytes()
+    if path != BUNDLED:  # the check's import alone takes a tenth of a short run
+        from pipeline.detect.vetting import require_one_file
+
+        require_one_file(path, data)
+    try:
+        graph = CORE.read_model(data)
+        _, channels, height, width = (one.get_max_length() for one in graph.input(0).partial_shape)
+    except (RuntimeError, ValueError):
+        raise LittermapError(f"{path} is no detection model. Give an .onnx or .pt file.") from None
+    if channels != 3:
+        raise LittermapError(f"{path} does not take colour pictures. Give a model that does.")
+    notes = {
+        key: graph.get_rt_info(["framework", key]).astype(str)
+        for key in (METADATA_KEY, "task", "names")
+        if graph.has_rt_info(["framework", key])
+    }
+    ours = notes.get(METADATA_KEY)
+    card = parse_json(ModelCard, ours, str(path)) if ours else _ultralytics_card(path, notes)
+    return ModelFile(path, data, graph, card, (width, height) if min(width, height) > 0 else None)
+
+
+def _converted(path: Path, digest: str) -> Path:
+    converted = CACHE_FOLDER / "models" / f"{key_of(digest)}.onnx"
     if not converted.is_file():
         from pipeline.train.export import read_ultralytics, write_model
 
         write_model(*read_ultralytics(path), converted)
-    return _parsed(path, converted.read_bytes())
-
-
-def _parsed(path: Path, data: bytes) -> ModelFile:
-    try:
-        model = onnx.load_model_from_string(data)
-        dimensions = model.graph.input[0].type.tensor_type.shape.dim
-        _, channels, height, width = (one.dim_value for one in dimensions)
-    except (DecodeError, IndexError, ValueError):
-        raise LittermapError(f"{path} is no detection model. Give an .onnx or .pt file.") from None
-    if _names_another_file(model):
-        raise LittermapError(f"{path} refers to other files. Export it as a single file.")
-    if channels != 3:
-        raise LittermapError(f"{path} does not take colour pictures. Give a model that does.")
-    notes = {entry.key: entry.value for entry in model.metadata_props}
-    ours = notes.get(METADATA_KEY)
-    card = parse_json(ModelCard, ours, str(path)) if ours else _ultralytics_card(path, notes)
-    return ModelFile(path, data, card, (width, height) if width and height else None)
-
-
-def _names_another_file(message: object) -> bool:
-    """Tensors may lie anywhere in the file, in attributes and nested graphs too."""
-    if isinstance(message, onnx.TensorProto):
-        return bool(message.external_data) or message.data_location == onnx.TensorProto.EXTERNAL
-    return any(
-        _names_another_file(inner)
-        for field, value in message.ListFields()  # type: ignore[attr-defined]
-        if field.message_type
-        for inner in ([value] if hasattr(value, "ListFields") else value)
-    )
+    return converted
 
 
 def _ultralytics_card(path: Path, notes: dict[str, str]) -> ModelCard:

@@ -1,22 +1,22 @@
-"""Runs a model on the CPU, in bfloat16 where the chip has it."""
+"""Runs a model on the CPU, in 8-bit integers if it allows, else in bfloat16 or float32."""
 
-import os
 import threading
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import openvino
+from openvino.passes import ConstantFolding, Manager
 from openvino.preprocess import PrePostProcessor
 
 from pipeline.arrays import Floats, Pixels
 from pipeline.detect.model_card import SCREEN_OUTPUT, VERDICT_OUTPUT
-from pipeline.detect.model_file import ModelFile
+from pipeline.detect.model_file import CORE, ModelFile
+from pipeline.detect.rounding import round_to_bytes
 from pipeline.errors import LittermapError
 from pipeline.parallel import worker_count
 
-# OpenVINO must know of a limit set on oneDNN, or it asks for kernels that oneDNN withholds.
-if limit := os.environ.get("ONEDNN_MAX_CPU_ISA"):
-    os.environ.setdefault("OV_CPU_MAX_ISA", limit)
+_SHAPES_KEPT = 6
 
 
 class OpenVinoRuntime:
@@ -24,23 +24,30 @@ class OpenVinoRuntime:
     batch_px = 150_000
     screens_first = True
 
-    def __init__(self, model: ModelFile) -> None:
+    def __init__(self, model: ModelFile, exact: bool) -> None:
         # Its table of types is built on first use, and two threads that do so together deadlock.
         openvino.Type.u8.to_dtype()
-        core = openvino.Core()
-        config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
-        self._classes = len(model.card.names)
+        self._classes, self._path, self._graph = len(model.card.names), model.path, model.graph
+        self._ranges = {} if exact else model.card.ranges
+        self._config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
+        if exact or self._ranges:
+            self._config["INFERENCE_PRECISION_HINT"] = "f32"
         try:
-            graph = core.read_model(model.onnx)
-            self._detector = _Network(core, graph, 0, 0, config)
-            if model.card.screen_logit is not None:
-                self._screen = _Network(core, graph, 0, SCREEN_OUTPUT, config)
+            self._detector = self._compiled(0)
             if model.card.candidate_score is not None:
-                self._verifier = _Network(core, graph, 1, VERDICT_OUTPUT, config)
-        except RuntimeError as error:
+                self._verifier = self._compiled(VERDICT_OUTPUT)
+        except (RuntimeError, KeyError) as error:
             raise LittermapError(f"OpenVINO cannot run {model.path}. Export it again.") from error
-        self._fixed_batch = graph.input(0).partial_shape[0].get_max_length()
-        self._path = model.path
+        self._fixed_batch = self._graph.input(0).partial_shape[0].get_max_length()
+        # Only with a fixed shape are pixels read where they lie, which halves the screen's time.
+        self._screen_for = lru_cache(_SHAPES_KEPT)(partial(self._compiled, SCREEN_OUTPUT))
+        self._compiling = threading.Lock()
+
+    def _compiled(self, output: int | str, shape: tuple[int, ...] | None = None) -> "_Network":
+        network = part_of(self._graph, output)
+        if self._ranges:
+            round_to_bytes(network, self._ranges)
+        return _Network(network, shape, self._config)
 
     def detect(self, batch: Pixels) -> Floats:
         if self._fixed_batch > 0:
@@ -49,7 +56,9 @@ class OpenVinoRuntime:
         return self._standard(self._detector(batch))
 
     def screen(self, batch: Pixels) -> Floats:
-        return self._screen(batch)
+        with self._compiling:
+            screen = self._screen_for(batch.shape)
+        return screen(batch)
 
     def verify(self, batch: Pixels) -> Floats:
         return self._verifier(batch)
@@ -65,23 +74,32 @@ class OpenVinoRuntime:
         return np.concatenate(table, axis=2).transpose(0, 2, 1)
 
 
-class _Network:
-    """One output of a graph, with only the layers that lead to it."""
+def part_of(graph: Any, output: int | str) -> Any:
+    """One output of a graph, with only the layers that lead to it, and its weights in float32."""
+    copy = graph.clone()
+    input_ = copy.input(1 if output == VERDICT_OUTPUT else 0)
+    part = openvino.Model([copy.output(output).node], [input_.node])
+    passes = Manager()
+    passes.register_pass(ConstantFolding())
+    passes.run_passes(part)
+    return part
 
-    def __init__(
-        self, core: Any, graph: Any, input_: int, output: int | str, config: dict[str, Any]
-    ) -> None:
-        copy = graph.clone()
-        steps = PrePostProcessor(
-            openvino.Model([copy.output(output).node], [copy.input(input_).node])
-        )
+
+class _Network:
+    """Takes RGB bytes, from any thread."""
+
+    def __init__(self, network: Any, shape: tuple[int, ...] | None, config: dict[str, Any]) -> None:
+        steps = PrePostProcessor(network)
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(
             openvino.Layout("NHWC")
         )
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type().scale(255.0)
         steps.output().tensor().set_element_type(openvino.Type.f32)
-        self._compiled = core.compile_model(steps.build(), "CPU", config)
+        network = steps.build()
+        if shape:
+            network.reshape(list(shape))
+        self._compiled = CORE.compile_model(network, "CPU", config)
         self._threads = threading.local()
 
     def __call__(self, batch: Pixels) -> Floats:

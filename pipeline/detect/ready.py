@@ -12,7 +12,7 @@ from pipeline.arrays import Floats, Texts
 from pipeline.detect.boxes import centres
 from pipeline.detect.coco import CocoAnnotation, CocoFile, CocoImage
 from pipeline.errors import LittermapError
-from pipeline.ingest.photo import Flight, Photo
+from pipeline.geometry.photo import Flight, Photo
 from pipeline.validation import read_json
 
 

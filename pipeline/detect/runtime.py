@@ -24,7 +24,8 @@ class Runtime(Protocol):
     def verify(self, batch: Pixels) -> Floats: ...
 
 
-def runtime_for(model: ModelFile, device: Device) -> Runtime:
+def runtime_for(model: ModelFile, device: Device, exact: bool = False) -> Runtime:
+    """With `exact`, a CPU too works in float32."""
     in_torch = model.card.design is not None or model.path.suffix.lower() == ".pt"
     gpu = _gpu() if device != "cpu" and in_torch else None
     if device not in ("auto", "cpu", gpu):
@@ -36,7 +37,7 @@ def runtime_for(model: ModelFile, device: Device) -> Runtime:
         return TorchRuntime(model, gpu)
     from pipeline.detect.on_openvino import OpenVinoRuntime
 
-    return OpenVinoRuntime(model)
+    return OpenVinoRuntime(model, exact)
 
 
 def _gpu() -> str | None:

@@ -33,5 +33,5 @@ class Search:
         return replace(self, zooms=zooms_for(self.card, gsd_m))
 
     def run(self, pixels: Pixels) -> Boxes:
-        detector = load_detector(self.model, self.model_digest, self.device)
+        detector = load_detector(self.model, self.model_digest, self.device, not self.screen)
         return detector.find(pixels, self.zooms, self.least_score, self.screen)

@@ -11,11 +11,10 @@ from pipeline.detect.boxes import centres
 from pipeline.detect.model_card import SCREEN_CELL_PX
 
 STRIDE_PX = 32
-_SLACK_PX = 12  # two windows place the centre of one thing a little differently
+SLACK_PX = 12  # two windows place the centre of one thing a little differently
 _EDGE_PX = 1.5
 _PADDING_GREY = 114
-_SMALL_PEEK_PX, _LARGE_PEEK_PX = 96, 160
-_DOUBT = 0.5  # in logits: a thing that the screen rates this much likelier small is taken as small
+_BAND_PX, _SHARED_CELLS = 2_500_000, 2
 
 
 @dataclass(frozen=True)
@@ -44,15 +43,20 @@ class Windows:
 
     def answer_for(self, owners: Ints, corners: Floats, size: tuple[int, int]) -> Bools:
         """Whether each box, in the picture's pixels, is its window's to report."""
-        middles, cores, starts = centres(corners), self.cores[owners], self.origins[owners]
-        inside = (middles >= cores[:, :2] - _SLACK_PX) & (middles <= cores[:, 2:] + _SLACK_PX)
+        middles, cores = centres(corners), self.cores[owners]
+        inside = (middles >= cores[:, :2] - SLACK_PX) & (middles <= cores[:, 2:] + SLACK_PX)
         inside &= (middles >= 0) & (middles < size)
-        ends = starts + np.array([self.width, self.height])
-        cut_before = (corners[:, :2] < starts + _EDGE_PX) & (starts > 0)
-        cut_after = (corners[:, 2:] > ends - _EDGE_PX) & (ends < size)
         # The slack is for whole things only: a fragment there is whole in the next window.
         in_core = (middles >= cores[:, :2]) & (middles <= cores[:, 2:])
-        return np.asarray((inside & (in_core | ~(cut_before | cut_after))).all(1))
+        clear = self.room_px(owners, corners, size) >= _EDGE_PX
+        return np.asarray((inside & (in_core | clear)).all(1))
+
+    def room_px(self, owners: Ints, corners: Floats, size: tuple[int, int]) -> Floats:
+        """From each box to the nearer edge that may have cut it, along each axis."""
+        starts = self.origins[owners]
+        ends = starts + np.array([self.width, self.height])
+        before = np.where(starts > 0, corners[:, :2] - starts, np.inf)
+        return np.minimum(before, np.where(ends < size, ends - corners[:, 2:], np.inf))
 
 
 def _rounded_up(length: float) -> int:
@@ -78,47 +82,10 @@ def tiles(
     return Windows(width, height, table[:, :2].astype(int), table[:, 2:])
 
 
-def where_flagged(excess: Floats, whole: Windows, size: tuple[int, int]) -> list[Windows]:
-    """Small windows round the cells that the screen flagged, or whole tiles if cheaper.
-
-    `excess` is 2 x rows x columns: how far the screen is over its threshold, for small things and
-    for large ones. A large window answers for both.
-    """
-    answered = np.zeros(excess.shape[1:], bool)
-    small, large = excess
-    large = np.where(large > small - _DOUBT, large, 0)
-    peeks = [
-        _peeks(large, answered, _LARGE_PEEK_PX, size),
-        _peeks(small, answered, _SMALL_PEEK_PX, size),
-    ]
-    within = [_within(some.cores, whole.cores) for some in peeks]
-    work = sum(
-        inside.sum(0) * some.width * some.height for inside, some in zip(within, peeks, strict=True)
-    )
-    crowded = np.asarray(work > whole.width * whole.height)
-    spared = [
-        some[inside[:, crowded].sum(1) == 0] for inside, some in zip(within, peeks, strict=True)
-    ]
-    return [*spared, whole[crowded]]
-
-
-def _peeks(excess: Floats, answered: Bools, side: int, size: tuple[int, int]) -> Windows:
-    """A window answers for its cell and those next to it, which it marks in `answered`."""
-    flagged, cells = np.argwhere(excess > 0), []
-    for row, column in flagged[np.argsort(-excess[excess > 0], kind="stable")].tolist():
-        if not answered[row, column]:
-            answered[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = True
-            cells.append((column, row))
-    middles = (np.reshape(cells, (-1, 2)) + 0.5) * SCREEN_CELL_PX
-    origins = np.clip(middles - side / 2, 0, np.maximum(np.subtract(size, side), 0)).astype(int)
-    reach = 1.5 * SCREEN_CELL_PX
-    return Windows(
-        side, side, origins, np.hstack([middles - reach, middles + reach]).clip(0, size * 2)
-    )
-
-
-def _within(inner: Floats, outer: Floats) -> Bools:
-    """A row for each inner box, and a column for each outer one."""
-    reach = outer + np.array([-1, -1, 1, 1]) * _SLACK_PX
-    starts, ends = inner[:, None, :2] >= reach[:, :2], inner[:, None, 2:] <= reach[:, 2:]
-    return np.asarray((starts & ends).all(2))
+def bands(size: tuple[int, int]) -> list[slice]:
+    """Equally high runs of whole rows, which need no copying. Each starts on a screen's cell."""
+    cells, spare_px = divmod(size[1], SCREEN_CELL_PX)
+    count = max(1, min(math.ceil(size[0] * size[1] / _BAND_PX), cells // (8 * _SHARED_CELLS)))
+    high = math.ceil((cells + (count - 1) * _SHARED_CELLS) / count)
+    starts = np.linspace(0, cells - high, count).round().astype(int) * SCREEN_CELL_PX
+    return [slice(start, start + high * SCREEN_CELL_PX + spare_px) for start in starts.tolist()]

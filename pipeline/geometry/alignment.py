@@ -18,11 +18,11 @@ from pipeline.geometry.layout import Layout, lay_out
 from pipeline.geometry.lens import Lens
 from pipeline.geometry.matching import Link, link, neighbours, photos_of
 from pipeline.geometry.patches import Patch, patches
+from pipeline.geometry.photo import Photo
 from pipeline.geometry.solving import fitting, solve
 from pipeline.geometry.tagged import Tagged
 from pipeline.geometry.ties import Ties, follow
 from pipeline.geometry.tilt import with_likely_tilt
-from pipeline.ingest.photo import Photo
 from pipeline.parallel import Progress, in_threads, no_progress
 
 _LEAST_SPREAD_RAD = np.radians(4)

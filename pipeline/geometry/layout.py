@@ -16,8 +16,8 @@ from scipy.sparse.linalg import splu
 from pipeline.arrays import Bools, Floats, Ints
 from pipeline.geometry.graphs import components
 from pipeline.geometry.matching import Link, photos_of
+from pipeline.geometry.photo import LEAST_HEIGHT_M
 from pipeline.geometry.similarity import as_xy
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 
 _ROUNDS = 8
 _LINK_SIGMA = 0.02  # in heights

@@ -11,11 +11,10 @@ from pipeline.arrays import Bools, Floats, Ints, rows_by_group
 from pipeline.geometry.alignment import Alignment
 from pipeline.geometry.camera import Camera, central_gsd_m, pixel_directions
 from pipeline.geometry.ground import Ground
+from pipeline.geometry.photo import LEAST_HEIGHT_M, Flight, Photo
 from pipeline.geometry.tagged import Tagged, tag_error_m
 from pipeline.geometry.terrain import ground_with_dem, ground_without_dem
 from pipeline.geometry.utm import Grid
-from pipeline.ingest.photo import Flight, Photo
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 
 _NO_HEIGHT = (
     "its height above the ground is not known and it overlaps no other photo; give --height"
@@ -125,7 +124,8 @@ def lay_on_map(flight: Flight, tagged: Tagged, alignment: Alignment, dem: Path |
 
 def _sigmas_m(flight: Flight, tagged: Tagged, alignment: Alignment, drops_m: Floats) -> Floats:
     """A block is fitted to its photos' GPS: its shift, turn, scale and tilt average the errors."""
-    sigmas = np.array(list(map(tag_error_m, flight.photos, tagged.cameras, drops_m)))
+    poses = [photo.pose for photo in flight.photos]
+    sigmas = np.array(list(map(tag_error_m, poses, tagged.cameras, drops_m)))
     misses = alignment.centres - [camera.centre for camera in tagged.cameras]
     for _, rows in rows_by_group(alignment.blocks):
         if len(rows) < 2:

@@ -7,9 +7,8 @@ import numpy as np
 
 from pipeline.arrays import Bools, Floats, Ints, rows_by_group
 from pipeline.geometry.camera import Camera, central_gsd_m
+from pipeline.geometry.photo import LEAST_HEIGHT_M, Photo, Pose, clock_seconds
 from pipeline.geometry.utm import Grid
-from pipeline.ingest.photo import Photo, clock_seconds
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 
 _COMPASS_SIGMA_DEG = 8.0
 _NO_COMPASS_SIGMA_DEG = 60.0
@@ -68,9 +67,9 @@ def _levels(
     return np.nan_to_num(levels, nan=usual)
 
 
-def tag_error_m(photo: Photo, camera: Camera, drop_m: float) -> float:
-    """One sigma, along each axis, of a point that is placed by this photo's tags alone."""
-    attitude, lens = photo.pose.attitude, camera.lens
+def tag_error_m(pose: Pose, camera: Camera, drop_m: float) -> float:
+    """One sigma, along each axis, of a point that is placed by one photo's tags alone."""
+    attitude, lens = pose.attitude, camera.lens
     descent = np.clip(-camera.world_from_camera[2, 2], 0.25, 1)
     off_nadir = np.hypot(
         0.3 * np.hypot(lens.width, lens.height) / lens.fx, np.sqrt(descent**-2 - 1)
@@ -78,4 +77,4 @@ def tag_error_m(photo: Photo, camera: Camera, drop_m: float) -> float:
     yaw = np.radians(_NO_COMPASS_SIGMA_DEG if attitude.yaw_deg is None else _COMPASS_SIGMA_DEG)
     tilt = np.radians(attitude.tilt_sigma_deg) / descent**2
     per_metre = np.sqrt(tilt**2 + (yaw**2 + 0.05**2) * off_nadir**2 / 2)
-    return float(np.hypot(photo.pose.sigma_m, drop_m * per_metre))
+    return float(np.hypot(pose.sigma_m, drop_m * per_metre))

@@ -13,8 +13,8 @@ from pipeline.geometry.attitude import GUESSED_SIGMA_DEG
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import Features
 from pipeline.geometry.matching import LEAST_MATCHES, alike, on_the_plane
+from pipeline.geometry.photo import Photo
 from pipeline.geometry.tagged import Tagged
-from pipeline.ingest.photo import Photo
 
 _TILTS_DEG = (0, 15, 30, 45, 60)  # the solver finds the rest
 _PAIRS = 8

@@ -8,6 +8,7 @@ from pipeline.cache import Cache
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera_file import read_lens
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Flight, Photo, Pose, Skipped
 from pipeline.ingest import makers
 from pipeline.ingest.folder import (
     PHOTO_SUFFIXES,
@@ -19,7 +20,6 @@ from pipeline.ingest.folder import (
 )
 from pipeline.ingest.logged import Unplaced, logged_poses
 from pipeline.ingest.optics import tagged_lens
-from pipeline.ingest.photo import Flight, Photo, Pose, Skipped
 from pipeline.ingest.tags import Tags, read_tags
 from pipeline.ingest.vetting import vetted
 from pipeline.parallel import Progress, no_progress

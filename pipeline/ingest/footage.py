@@ -12,10 +12,10 @@ from pipeline.arrays import Bools, Floats
 from pipeline.cache import Cache
 from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Flight, Photo, Skipped
 from pipeline.ingest.clock import estimate_offset_s, steps_in_video
 from pipeline.ingest.folder import Identify, name_within
 from pipeline.ingest.keyframes import Keyframes, frame_digest, frame_path, keyframes
-from pipeline.ingest.photo import Flight, Photo, Skipped
 from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, log_beside, read_track
 from pipeline.ingest.track import METRES_PER_DEGREE, USUAL_HEIGHT_M, Track, wrapped_deg
 from pipeline.ingest.video import Video, frame_name, open_video, video_lens

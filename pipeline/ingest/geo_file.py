@@ -14,7 +14,7 @@ from pyproj.exceptions import ProjError
 
 from pipeline.errors import LittermapError
 from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import (
+from pipeline.geometry.photo import (
     GPS_ALTITUDE_SIGMA_M,
     HIGHEST_M,
     PLAIN_GPS_SIGMA_M,

@@ -11,9 +11,9 @@ import numpy as np
 from pipeline.cache import Cache, file_stamp, key_of
 from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Pose, clock_seconds
 from pipeline.ingest.clock import Steps, estimate_offset_s, steps_between_photos
 from pipeline.ingest.geo_file import read_geo_file
-from pipeline.ingest.photo import Pose, clock_seconds
 from pipeline.ingest.telemetry import GEO_FILE_SUFFIXES, read_track
 
 _MOST_COMPARED = 150

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.attitude import AIRFRAME_SIGMA_DEG, GIMBAL_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import (
+from pipeline.geometry.photo import (
     BAROMETER_SIGMA_M,
     GPS_ALTITUDE_SIGMA_M,
     PLAIN_GPS_SIGMA_M,

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.errors import LittermapError
-from pipeline.ingest.photo import PLAIN_GPS_SIGMA_M, clock_seconds
+from pipeline.geometry.photo import PLAIN_GPS_SIGMA_M, clock_seconds
 from pipeline.ingest.track import (
     METRES_PER_DEGREE,
     Place,

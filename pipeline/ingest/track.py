@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from pipeline.arrays import Bools, Floats, Ints
 from pipeline.geometry.attitude import GIMBAL_SIGMA_DEG, GUESSED_SIGMA_DEG, Attitude
-from pipeline.ingest.photo import (
+from pipeline.geometry.photo import (
     BAROMETER_SIGMA_M,
     GPS_ALTITUDE_SIGMA_M,
     PLAIN_GPS_SIGMA_M,

@@ -10,9 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from pipeline.errors import LittermapError
-from pipeline.ingest.photo import Flight, Photo, Skipped, clock_seconds
+from pipeline.geometry.photo import LEAST_HEIGHT_M, Flight, Photo, Skipped, clock_seconds
 
-LEAST_HEIGHT_M = 1.5
 _LEAST_DEPRESSION_DEG = 15.0
 _SITE_GAP_M = 5000
 _EARTH_RADIUS_M = 6_371_000

@@ -1,18 +1,16 @@
 """Where the camera is for a frame, from telemetry alone."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.geometry.camera import Camera, central_gsd_m
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import LEAST_HEIGHT_M, Pose
 from pipeline.geometry.tagged import tag_error_m
 from pipeline.geometry.utm import Grid
-from pipeline.ingest.photo import Photo, Pose
 from pipeline.ingest.track import Track
-from pipeline.ingest.vetting import LEAST_HEIGHT_M
 from pipeline.ingest.video import video_lens
 
 _COURSE_M = 2.0
@@ -63,8 +61,7 @@ class Locator:
             return "the log has no heading, and the aircraft has not yet moved"
         lens = video_lens(*size, track.sample(moment)[1][0, 5], self._lens)
         camera = Camera(lens, np.r_[xy, drop_m], turn)
-        photo = Photo("", Path(), "", None, "", lens, pose)
-        return Fix(pose, camera, drop_m, tag_error_m(photo, camera, drop_m))
+        return Fix(pose, camera, drop_m, tag_error_m(pose, camera, drop_m))
 
     def _extend_trail(self, xy: Floats) -> None:
         if self.trail:

@@ -6,11 +6,12 @@ from typing import Any
 
 import geopandas
 
+from pipeline import names
 from pipeline.analysis.change import STATUSES
-from pipeline.comparison import Comparison
 from pipeline.files import replacing, write_json
 from pipeline.ingest.folder import RESULTS_MARK
-from pipeline.publish import names, palette
+from pipeline.publish import palette
+from pipeline.publish.comparison import Comparison
 from pipeline.publish.geopackage import Features, update_geopackage
 from pipeline.publish.geotiff import write_values
 from pipeline.publish.published import Published

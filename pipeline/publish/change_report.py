@@ -6,11 +6,12 @@ from pathlib import Path
 
 import shapely
 
+from pipeline import names
 from pipeline.analysis.change import CLEARED, NEW, NOT_COMPARED, PERSISTENT
-from pipeline.comparison import Comparison
 from pipeline.geometry.utm import Grid
-from pipeline.publish import names, palette
+from pipeline.publish import palette
 from pipeline.publish.change_outputs import summarise_change, title
+from pipeline.publish.comparison import Comparison
 from pipeline.publish.map_picture import MapPicture
 from pipeline.publish.published import Published
 from pipeline.publish.summary import plural

@@ -9,12 +9,12 @@ import pandas
 import pyarrow
 import shapely
 
+from pipeline import names
 from pipeline.analysis.items import RADIUS_95
 from pipeline.analysis.zones import counted_grounds
 from pipeline.arrays import Ints
 from pipeline.cache import key_of
 from pipeline.findings import Findings
-from pipeline.publish import names
 from pipeline.publish.geopackage import Features
 from pipeline.review.as_written import CORNERS
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from pipeline import names
 from pipeline.detect.classes import CLASSES
 from pipeline.findings import Findings
-from pipeline.publish import names, palette
+from pipeline.publish import palette
 from pipeline.publish.for_crews import write_csv, write_gpx
 from pipeline.publish.geopackage import write_geopackage
 from pipeline.publish.geotiff import write_values

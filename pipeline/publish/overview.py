@@ -12,11 +12,11 @@ import shapely
 from filelock import FileLock
 from pyproj import Transformer
 
+from pipeline import names
 from pipeline.analysis.hotspots import CLASS_PREFIX
 from pipeline.errors import LittermapError
 from pipeline.files import write_json
 from pipeline.geometry.vectors import only_polygons
-from pipeline.publish import names
 from pipeline.publish.geopackage import Features, read_layer, update_geopackage
 from pipeline.publish.mission_folder import missions_in
 from pipeline.publish.qgis_styles import overview_styles

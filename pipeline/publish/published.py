@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 from pydantic import BaseModel, Field
 
+from pipeline import names
 from pipeline.analysis.change import Visit
 from pipeline.errors import LittermapError
-from pipeline.publish import names
 from pipeline.publish.geopackage import read_layer
 from pipeline.publish.runs import latest_run
 from pipeline.publish.summary import FORMAT_VERSION

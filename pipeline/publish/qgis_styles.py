@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 from lxml import etree
 from lxml.builder import E
 
+from pipeline.names import CONFIRMED, REJECTED, UNREVIEWED, VERDICTS
 from pipeline.publish import palette
 from pipeline.publish.palette import Break
-from pipeline.review.verdicts import CONFIRMED, REJECTED, UNREVIEWED, VERDICTS
 
 Element: TypeAlias = Any
 QGIS_VERSION = "3.22.0"

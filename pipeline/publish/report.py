@@ -10,12 +10,13 @@ import numpy as np
 import pandas
 import shapely
 
-from pipeline import __version__
+from pipeline import __version__, names
 from pipeline.analysis.hotspots import containing
 from pipeline.analysis.route import MOST_STOPS, REACH_M
 from pipeline.detect.classes import CLASSES
 from pipeline.findings import Findings
-from pipeline.publish import names, palette
+from pipeline.names import CONFIRMED
+from pipeline.publish import palette
 from pipeline.publish.map_picture import MapPicture
 from pipeline.publish.summary import plural
 from pipeline.publish.typeset import (
@@ -29,7 +30,6 @@ from pipeline.publish.typeset import (
     shortened,
     typeset,
 )
-from pipeline.review.verdicts import CONFIRMED
 
 _CARDS = 20
 _LISTED_HOTSPOTS = 50

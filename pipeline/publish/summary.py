@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline import names
 from pipeline.findings import Findings
-from pipeline.publish import names
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("littermap", "openvino", "pycolmap", "rasterio", "shapely")

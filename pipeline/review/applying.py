@@ -8,8 +8,9 @@ import pandas
 from pipeline.analysis.sightings import Sightings
 from pipeline.arrays import rows_by_group
 from pipeline.detect.ready import NamedBoxes
-from pipeline.ingest.photo import Photo
-from pipeline.review.verdicts import FIELDS, UNREVIEWED, Review, ReviewedBox, heirs
+from pipeline.geometry.photo import Photo
+from pipeline.names import UNREVIEWED
+from pipeline.review.verdicts import FIELDS, Review, ReviewedBox, heirs
 
 
 def _matches(

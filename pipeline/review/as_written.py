@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas
 
+from pipeline import names
 from pipeline.analysis.items import Items
-from pipeline.ingest.photo import Photo
-from pipeline.publish import names
+from pipeline.geometry.photo import Photo
 from pipeline.review.verdicts import FIELDS
 
 CORNERS = ["x_min", "y_min", "x_max", "y_max"]

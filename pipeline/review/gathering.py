@@ -11,21 +11,12 @@ from pathlib import Path
 import pandas
 from pyarrow import ArrowInvalid
 
+from pipeline import names
 from pipeline.cache import file_stamp
 from pipeline.errors import LittermapError
-from pipeline.publish import names
+from pipeline.names import REJECTED, UNREVIEWED, VERDICTS
 from pipeline.review.as_written import CORNERS, read_as_written
-from pipeline.review.verdicts import (
-    FIELDS,
-    REJECTED,
-    UNREVIEWED,
-    VERDICTS,
-    Edit,
-    Gathered,
-    Review,
-    ReviewedBox,
-    heirs,
-)
+from pipeline.review.verdicts import FIELDS, Edit, Gathered, Review, ReviewedBox, heirs
 
 log = logging.getLogger(__name__)
 _TIMES = "littermap_edit_times"

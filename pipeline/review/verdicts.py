@@ -12,9 +12,9 @@ from pipeline.arrays import Floats, Ints
 from pipeline.cache import key_of
 from pipeline.detect.boxes import ious
 from pipeline.files import write_json
+from pipeline.names import UNREVIEWED
 from pipeline.validation import read_json
 
-UNREVIEWED, CONFIRMED, REJECTED = VERDICTS = ("unreviewed", "confirmed", "rejected")
 FIELDS = ("verdict", "class")
 _SAME_THING_IOU = 0.25  # another model draws another box
 

@@ -8,7 +8,7 @@ from scipy.interpolate import CubicSpline
 from pipeline.arrays import Floats
 from pipeline.geometry.attitude import GIMBAL_SIGMA_DEG, Attitude
 from pipeline.geometry.camera import Camera
-from pipeline.ingest.photo import Pose
+from pipeline.geometry.photo import Pose
 from pipeline.simulate.patrol import TAKE_OFF_ALTITUDE_M, Patrol
 
 _HOVER_S = 1.5

@@ -9,8 +9,8 @@ import av
 import numpy as np
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
+from pipeline.geometry.photo import Pose
 from pipeline.ingest.mavlink import tlog_record
-from pipeline.ingest.photo import Pose
 from pipeline.parallel import Progress, in_threads
 from pipeline.simulate.cruise import Cruise
 from pipeline.simulate.patrol import EQUIVALENT_FOCAL_MM

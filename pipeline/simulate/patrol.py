@@ -10,8 +10,8 @@ from pipeline.arrays import Floats
 from pipeline.geometry.attitude import GIMBAL_SIGMA_DEG, Attitude
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.lens import Lens
+from pipeline.geometry.photo import Pose
 from pipeline.geometry.utm import Grid
-from pipeline.ingest.photo import Pose
 from pipeline.simulate.scenario import Scenario
 
 EQUIVALENT_FOCAL_MM = 24

@@ -10,6 +10,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from pipeline.files import replacing
+
 Weights = dict[str, Tensor]
 CHECKPOINT_NAME = "checkpoint.safetensors"
 
@@ -25,9 +27,8 @@ class Checkpoint:
             for group, weights in self.tensors.items()
             for name, tensor in weights.items()
         }
-        unfinished = folder / f".{CHECKPOINT_NAME}"
-        save_file(flat, unfinished, {"facts": json.dumps(self.facts)})
-        unfinished.replace(folder / CHECKPOINT_NAME)
+        with replacing(folder / CHECKPOINT_NAME) as unfinished:
+            save_file(flat, unfinished, {"facts": json.dumps(self.facts)})
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint | None":

@@ -13,6 +13,7 @@ from pipeline.detect.classes import LENGTHS_M, OTHER_LITTER
 from pipeline.train.clutter import drawn_clutter
 from pipeline.train.cutouts import Cutouts
 from pipeline.train.drawn import drawn_litter
+from pipeline.train.fixtures import drawn_fixtures
 from pipeline.train.materials import Materials
 from pipeline.train.paste import Box, Light, paste, varied
 from pipeline.train.textures import log_uniform
@@ -50,6 +51,7 @@ class Compositor:
         rng = np.random.default_rng(0)
         self._drawn: Cutouts = drawn_litter(rng, 400) if drawn else {}
         self._clutter = drawn_clutter(rng, 2000)
+        self._fixtures = drawn_fixtures(rng, 1600) if drawn else []
         self._kinds = sorted({*materials.cutouts, *self._drawn})
         # A large source must not drown the small ones.
         sizes = Counter(tile.source for tile in materials.ground)
@@ -73,6 +75,8 @@ class Compositor:
             rng, float(np.clip((scene.pixels[::4, ::4].mean() / 115) ** 0.4, 0.7, 1.15))
         )
         self._add_clutter(rng, scene, light, rng.poisson(2.5 * crowding) * (rng.random() < 0.6))
+        if self._fixtures and rng.random() < 0.4:
+            self._add_fixtures(rng, scene, light, 1 + rng.poisson(0.5 * crowding))
         count = rng.poisson((0.7 if in_place else 2.4) * crowding)
         scene = self.with_cutouts(rng, scene, gsd_m, light, count).flipped(rng)
         sides = scene.boxes[:, 2:] - scene.boxes[:, :2]
@@ -99,6 +103,16 @@ class Compositor:
         )
 
     def _ground(self, rng: Generator, side: int) -> tuple[Pixels, float]:
+        """In training, some is two surfaces that meet along a line, as at a kerb."""
+        pixels, gsd_m = self._surface(rng, side)
+        if self._drawn and rng.random() < 0.25:
+            x, y = np.ogrid[:side, :side]
+            (x0, y0), angle = rng.uniform(0.2, 0.8, 2) * side, rng.uniform(0, 2 * np.pi)
+            beyond = (x - x0) * np.cos(angle) + (y - y0) * np.sin(angle) > 0
+            cv2.copyTo(self._surface(rng, side)[0], beyond.view(np.uint8), pixels)
+        return pixels, gsd_m
+
+    def _surface(self, rng: Generator, side: int) -> tuple[Pixels, float]:
         if self.hard_spots and rng.random() < 0.4:
             spot = self.hard_spots[rng.integers(len(self.hard_spots))]
             tile, zoom = self.materials.ground[spot.tile], spot.zoom * log_uniform(rng, 0.8, 1.25)
@@ -161,6 +175,13 @@ class Compositor:
                 thing = self._ground_in_the_shape_of_litter(rng)
             length, (x, y) = log_uniform(rng, 6, 75), rng.random(2) * len(scene.pixels)
             if not _touches(_square(x, y, length), scene.boxes.tolist()):
+                paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
+
+    def _add_fixtures(self, rng: Generator, scene: Scene, light: Light, count: int) -> None:
+        for _ in range(count):
+            thing = self._fixtures[rng.integers(len(self._fixtures))]
+            length, (x, y) = log_uniform(rng, 35, 170), rng.random(2) * len(scene.pixels)
+            if not _touches(_square(x, y, 0.8 * length), scene.boxes.tolist()):
                 paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
 
     def _ground_in_the_shape_of_litter(self, rng: Generator) -> Pixels:

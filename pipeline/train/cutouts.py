@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline.arrays import Floats, Pixels
+from pipeline.errors import LittermapError
 from pipeline.train.datasets import image_files
 from pipeline.train.splits import shuffled
 
@@ -28,9 +29,16 @@ def read_cutouts(folder: Path, split: str | None = None) -> Cutouts:
         for place, original in enumerate(shuffled(originals)):
             belongs = "test" if place % 6 == 2 else "val" if place % 12 == 5 else "train"
             for path in originals[original] if split in (None, belongs) else []:
-                with Image.open(path) as image:
-                    cutouts[class_folder.name].append(levelled(np.asarray(image.convert("RGBA"))))
+                cutouts[class_folder.name].append(_read_cutout(path))
     return dict(cutouts)
+
+
+def _read_cutout(path: Path) -> Pixels:
+    with Image.open(path) as image:
+        rgba = np.asarray(image.convert("RGBA"))
+    if rgba[..., 3].max() < 128:
+        raise LittermapError(f"{path} is transparent all over. Remove it.")
+    return levelled(rgba)
 
 
 def cut_along(photo: Pixels, outline: Floats) -> Pixels | None:

@@ -68,9 +68,9 @@ def read_labelled(dataset: Path) -> list[LabelledPhoto]:
     for file in sorted(dataset.rglob("*")) if dataset.is_dir() else [dataset]:
         if file.name.startswith("."):
             continue
-        if file.suffix == ".json" and '"annotations"' in read_text(file):
+        if file.suffix.lower() == ".json" and '"annotations"' in read_text(file):
             found = read_coco(file)
-        elif file.suffix in (".yaml", ".yml"):
+        elif file.suffix.lower() in (".yaml", ".yml"):
             found = _read_yolo(file)
         else:
             continue
@@ -157,13 +157,15 @@ def _read_yolo(file: Path) -> list[LabelledPhoto]:
 
 
 def _yolo_images(file: Path, root: str, entry: str) -> list[tuple[Path, str]]:
+    root, entry = (text.replace("\\", "/") for text in (root, entry))
     # Roboflow writes "../train/images" for a folder beside the file.
     places = [file.parent / root / entry, file.parent / entry.removeprefix("../")]
     place = next((place for place in places if place.exists()), None)
     if place is None:
         raise LittermapError(f"{file} names {entry}, which does not exist. Correct the path.")
     if place.is_file():
-        paths = [place.parent / line.strip() for line in read_text(place).splitlines() if line]
+        lines = (line.strip().replace("\\", "/") for line in read_text(place).splitlines())
+        paths = [place.parent / line for line in lines if line]
         return [(path, _source_from_name(path.name)) for path in paths]
     return [(p, _source_from_name(p.relative_to(place).as_posix())) for p in image_files(place)]
 

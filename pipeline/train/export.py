@@ -121,10 +121,12 @@ def network_of(model: ModelFile) -> Network:
     network = _untrained(model.card)
     if model.card.candidate_score is not None:
         network.verifier = Verifier(len(model.card.names))
+    shapes = {name: tensor.shape for name, tensor in network.state_dict().items()}
     weights = {name.removeprefix(_PREFIX): tensor for name, tensor in stored.items()}
-    missing = network.load_state_dict(weights, strict=False).missing_keys
+    fitting = {name: tensor for name, tensor in weights.items() if tensor.shape == shapes.get(name)}
+    missing = network.load_state_dict(fitting, strict=False).missing_keys
     if any(not name.endswith("num_batches_tracked") for name in missing):
-        raise LittermapError(f"{model.path} lacks weights of its own design. Export it again.")
+        raise LittermapError(f"{model.path} lacks weights of its own design. Train it again.")
     return network.eval()
 
 

@@ -1,6 +1,7 @@
 """Starts a training run from a finished model, adding the classes that it lacks."""
 
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -22,8 +23,8 @@ def extended(source: Path, names: tuple[str, ...]) -> tuple[Network, Verifier | 
         _copy(old.verifier, verifier := Verifier(len(all_names)))
         old.verifier = None
     _copy(old, network)
-    relearnt = {"names": all_names, "screen_logit": None, "candidate_score": None}
-    return network, verifier, model.card.model_copy(update=relearnt)
+    relearnt: dict[str, Any] = {"screen_logit": None, "candidate_score": None, "ranges": {}}
+    return network, verifier, model.card.model_copy(update={"names": all_names, **relearnt})
 
 
 def _copy(old: nn.Module, new: nn.Module) -> None:

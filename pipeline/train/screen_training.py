@@ -24,6 +24,8 @@ _SCENES_A_ROUND, _GROUNDS_A_ROUND = 2000, 250
 _SPOTS_A_GROUND = 12
 _REPORTED_SCORE = 0.4
 _LEARNING_RATE = 3e-3
+_MOST_KEPT = 50_000  # crops of each kind
+_ROUNDED_FROM = 0.7  # of the rounds
 
 
 def sharpen_screen(
@@ -40,6 +42,9 @@ def sharpen_screen(
         screen.train(number == 0)
         for _ in range(_GROUNDS_A_ROUND):
             bare += _flagged(screen, compositor.clean_scene(rng, _GROUND_PX), rng)
+        del littered[:-_MOST_KEPT], bare[:-_MOST_KEPT]
+        if number == int(_ROUNDED_FROM * rounds):
+            screen.round_stem()
         screen.train()
         for step in range(_STEPS_A_ROUND):
             done = (number + step / _STEPS_A_ROUND) / rounds

@@ -12,9 +12,10 @@ from ultralytics.utils.torch_utils import init_seeds, select_device
 from pipeline.detect.classes import CLASS_ODDS, PLAUSIBLE_BOX_M, SHARP_GSD_M
 from pipeline.detect.detector import Detector
 from pipeline.detect.model_card import ModelCard
-from pipeline.detect.model_file import open_model
+from pipeline.detect.model_file import ModelFile, open_model
 from pipeline.detect.runtime import runtime_for
 from pipeline.errors import LittermapError
+from pipeline.settings import Device
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
 from pipeline.train.compositing import GSD_RANGE_M, SIZE_RANGE_PX, Compositor
@@ -23,6 +24,7 @@ from pipeline.train.export import MODEL_NAME, read_checkpoint, write_model
 from pipeline.train.fine_tuning import extended
 from pipeline.train.materials import Materials, gather
 from pipeline.train.proposals import Source
+from pipeline.train.ranges import ranges_of
 from pipeline.train.screen_training import sharpen_screen
 from pipeline.train.settings import Design, Recipe, TrainSettings
 from pipeline.train.thresholds import with_thresholds
@@ -72,19 +74,25 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
             teacher, rng = _detector(network, card, settings), np.random.default_rng(settings.seed)
             sharpen_screen(network.screen, teacher, compositor, settings.screen_rounds, rng)
         screening = {"screen_logit": 0.0 if network.screen else None}
-        card = with_thresholds(
-            _detector(network, card.model_copy(update=screening), settings), crops["val"]
-        )
+        card = card.model_copy(update=screening)
+        if network.screen:  # only litter-lite is made to be run in integers
+            ranges = ranges_of(_as_file(network, card), crops["train"])
+            card = card.model_copy(update={"ranges": ranges})
+        card = with_thresholds(_detector(network, card, settings), crops["val"])
         write_model(network, card, folder / MODEL_NAME)
         return folder / MODEL_NAME
 
 
-def _detector(network: Network, card: ModelCard, settings: TrainSettings) -> Detector:
-    """The network as users will run it."""
+def _as_file(network: Network, card: ModelCard) -> ModelFile:
     with tempfile.TemporaryDirectory() as scratch:
         write_model(network, card, path := Path(scratch, MODEL_NAME))
-        model = open_model(path)
-    return Detector(card, runtime_for(model, "cpu" if settings.device == "cpu" else "auto"))
+        return open_model(path)
+
+
+def _detector(network: Network, card: ModelCard, settings: TrainSettings) -> Detector:
+    """The network as users will run it."""
+    device: Device = "cpu" if settings.device == "cpu" else "auto"
+    return Detector(card, runtime_for(_as_file(network, card), device))
 
 
 def _sources(crops: Crops, compositor: Compositor | None) -> list[Source]:

@@ -11,6 +11,7 @@ CSV = "items.csv"
 AS_WRITTEN = ".as-written.parquet"
 
 COUNTED, DOUBTFUL, REFUSED = ITEM_LAYERS = ("items", "doubtful", "rejected")
+UNREVIEWED, CONFIRMED, REJECTED = VERDICTS = ("unreviewed", "confirmed", "rejected")
 
 CHANGE_RASTER = "change.tif"
 CHANGE_GEOPACKAGE = "change.gpkg"

@@ -8,7 +8,7 @@ from pathlib import Path
 from pipeline.analysis.change import Change, Rules, find_change
 from pipeline.analysis.registration import Registration, register
 from pipeline.errors import LittermapError
-from pipeline.ingest.photo import clock_seconds
+from pipeline.geometry.photo import clock_seconds
 from pipeline.publish.mission_folder import MissionFolder
 from pipeline.publish.published import Published
 

@@ -10,6 +10,7 @@ from pipeline.geometry.lens import Lens
 PLAIN_GPS_SIGMA_M = 1.5
 GPS_ALTITUDE_SIGMA_M = 3.0
 BAROMETER_SIGMA_M = 1.0
+LEAST_HEIGHT_M = 1.5
 HIGHEST_M = 10_000
 _BEST_SIGMA_M = 0.03  # the antenna's offset and the shutter's delay are not modelled
 _WORST_SIGMA_M = 50.0

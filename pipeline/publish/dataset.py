@@ -14,9 +14,9 @@ from pipeline.files import write_json
 from pipeline.ingest.decode import decode, encode_jpeg
 from pipeline.ingest.flight import read_flight
 from pipeline.ingest.folder import RESULTS_MARK
+from pipeline.names import REJECTED, UNREVIEWED
 from pipeline.publish.mission_folder import MissionFolder
 from pipeline.review.as_written import CORNERS, read_as_written
-from pipeline.review.verdicts import REJECTED, UNREVIEWED
 
 log = logging.getLogger(__name__)
 _LABELS = "annotations.json"
