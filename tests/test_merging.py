@@ -53,6 +53,19 @@ def test_no_sightings_are_no_items(world, survey):
     assert count(survey, world.boxes(np.empty((0, 3)))).items.table.empty
 
 
+def test_one_detection_at_the_frames_edge_is_doubted_if_another_photo_showed_it_whole():
+    world = World(lawnmower(strips=1, shots=2))
+    survey, nothing = world.survey(), np.empty((0, 5))
+    size = np.array([world.cameras[0].lens.width, world.cameras[0].lens.height])
+
+    def layer(y):
+        box = np.array([[size[0] / 2, y, 24, 24, 0]])
+        return count(survey, [box, nothing]).items.table["layer"].item()
+
+    # The second photo lies ahead of the first, beyond its top edge.
+    assert [layer(0), layer(10), layer(size[1] - 24)] == ["doubtful", "items", "items"]
+
+
 def test_one_detection_is_doubted_only_if_many_photos_had_it_in_view(world, survey):
     boxes = world.boxes(np.array([[14, 16, 0], [-17, -12, 0]]), missed=0)
     found = count(survey, [b if index == 7 else b[b[:, 4] == 1] for index, b in enumerate(boxes)])

@@ -8,7 +8,7 @@ import pandas
 from pipeline.analysis.coverage import Coverage
 from pipeline.analysis.merging import Things
 from pipeline.analysis.sightings import Sightings
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Bools, Floats, Ints
 from pipeline.detect.classes import OTHER_LITTER
 from pipeline.geometry.survey import Survey
 from pipeline.names import CONFIRMED, COUNTED, DOUBTFUL, REFUSED, REJECTED, UNREVIEWED
@@ -50,6 +50,7 @@ def describe(
         thing=things.of, name=sightings.names, score=sightings.scores, size=sightings.sizes_m
     )
     seen["clearness"] = sightings.scores / sightings.gsd_m
+    seen["cut"] = _cut_by_the_frame(sightings, survey)
     by_thing = seen.groupby("thing")
     plain_gps = np.median([photo.pose.sigma_m for photo in survey.photos]) > 0.5
     longitude, latitude = survey.grid.to_lon_lat(things.points).T
@@ -72,8 +73,9 @@ def describe(
             "clearest": by_thing["clearness"].idxmax(),
         }
     )
-    evidence = (things.above_ground_m, things.in_view, table["views"], by_thing["score"].sum())
-    doubts = [_doubt(*row, threshold) for row in zip(*evidence, strict=True)]
+    detected = (table["views"], by_thing["score"].sum(), by_thing["cut"].all())
+    evidence = zip(things.above_ground_m, things.in_view, *detected, strict=True)
+    doubts = [_doubt(*row, threshold) for row in evidence]
     table["reason"] = pandas.array(doubts, str)
     doubted = (table["reason"] != "") & (table["verdict"] != CONFIRMED)
     table["layer"] = np.select(
@@ -106,7 +108,15 @@ def _voted(seen: pandas.DataFrame) -> pandas.Series:
     return votes.reset_index("name").groupby("thing")["name"].last().astype(object)
 
 
-def _doubt(above_ground_m: float, in_view: int, views: int, support: float, least: float) -> str:
+def _cut_by_the_frame(sightings: Sightings, survey: Survey) -> Bools:
+    sizes = np.array([(photo.lens.width, photo.lens.height) for photo in survey.photos])
+    room = np.hstack([sightings.corners[:, :2], sizes[sightings.photo] - sightings.corners[:, 2:]])
+    return np.asarray((room < 1).any(1))
+
+
+def _doubt(
+    above_ground_m: float, in_view: int, views: int, support: float, cut: bool, least: float
+) -> str:
     """`support` is the sum of its scores, so a photo that missed it counts as a score of 0."""
     if above_ground_m > _WELL_ABOVE_M:
         return f"it stands at least {above_ground_m:.1f} m above the ground"
@@ -115,4 +125,6 @@ def _doubt(above_ground_m: float, in_view: int, views: int, support: float, leas
         return f"it was detected in {seldom}"
     if in_view >= _MANY_PHOTOS and support / in_view < _LEAST_SUPPORT * least:
         return f"it was detected weakly, and in {seldom}"
+    if cut and views == 1 < in_view:
+        return "it was detected only at the edge of one photo, and not where it was seen whole"
     return ""
