@@ -1,4 +1,4 @@
-"""Each command on simulated inputs that nothing was tuned to, beside decoding those photos alone."""
+"""Each command on simulated inputs that nothing was tuned to, beside decoding them alone."""
 
 import json
 import tempfile

@@ -26,7 +26,8 @@ class Settings(BaseModel):
         None, ge=0, le=1, description="lowest score kept; default: the model's own threshold"
     )
     screen: bool = Field(
-        True, description="search only where the screen flags, in integers; else all, in float32"
+        True,
+        description="search only what the screen flags, in integers; off: every pixel, in float32",
     )
     device: Device = Field("auto", description="where the model runs")
 

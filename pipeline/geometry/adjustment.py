@@ -10,7 +10,7 @@ import pyceres
 import pycolmap
 from pycolmap import cost_functions
 
-from pipeline.arrays import Bools, Floats, rank_within, rows_by_group
+from pipeline.arrays import Floats, rank_within, rows_by_group
 from pipeline.geometry.anchoring import YAW_SIGMA_RAD, Prior
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX
@@ -29,28 +29,21 @@ if threading.current_thread() is threading.main_thread():
 def adjust(
     cameras: Sequence[Camera],
     priors: Sequence[Prior],
-    held: Bools,
     ties: Ties,
     points: Floats,
     rough: bool,
 ) -> list[Camera]:
     """A rough pass converges from far off; the other gives false matches almost no pull."""
     origin = points.mean(0)
-    # Photos with like tags share a lens, but one that is held keeps what was found for it.
-    kinds = [
-        (bool(fixed), (camera if fixed else prior.camera).lens)
-        for camera, prior, fixed in zip(cameras, priors, held, strict=True)
-    ]
-    lens_ids: dict[tuple[bool, Lens], int] = {}
+    lens_ids: dict[Lens, int] = {}  # photos with like tags share a lens
     scene, config = pycolmap.Reconstruction(), pycolmap.BundleAdjustmentConfig()
     for photo, rows in rows_by_group(ties.photo):
-        camera, lens_id = cameras[photo], lens_ids.setdefault(kinds[photo], len(lens_ids) + 1)
+        camera = cameras[photo]
+        lens_id = lens_ids.setdefault(priors[photo].camera.lens, len(lens_ids) + 1)
         if not scene.exists_camera(lens_id):
             scene.add_camera_with_trivial_rig(_colmap_lens(camera.lens, lens_id))
-            if camera.lens.calibrated or held[photo]:
+            if camera.lens.calibrated:
                 config.set_constant_cam_intrinsics(lens_id)
-        if held[photo]:
-            config.set_constant_rig_from_world_pose(photo + 1)
         spots = _centred(camera.lens, ties.pixel[rows])
         image = pycolmap.Image(str(photo), spots, lens_id, photo + 1)
         scene.add_image_with_trivial_frame(image, _colmap_pose(camera, origin))
@@ -64,11 +57,11 @@ def adjust(
 
     adjuster = pycolmap.create_default_ceres_bundle_adjuster(_options(rough), config, scene)
     problem = adjuster.problem  # this handle keeps our priors alive
-    free = np.unique(ties.photo[~held[ties.photo]]).tolist()
-    for photo in free:
+    tied = np.unique(ties.photo).tolist()
+    for photo in tied:
         pose = scene.frame(photo + 1).rig_from_world.params
         _hold_pose(problem, pose, priors[photo], origin)
-    values = {lens: scene.camera(n).params for (fixed, lens), n in lens_ids.items() if not fixed}
+    values = {lens: scene.camera(n).params for lens, n in lens_ids.items()}
     for lens in values:
         if not lens.calibrated:
             _hold_lens(problem, values[lens], lens)
@@ -76,7 +69,7 @@ def adjust(
 
     adjusted = list(cameras)
     solved = {lens: _our_lens(lens, values[lens]) for lens in values}
-    for photo in free:
+    for photo in tied:
         pose = scene.frame(photo + 1).rig_from_world.inverse()
         lens = solved[priors[photo].camera.lens]
         adjusted[photo] = Camera(lens, pose.translation + origin, pose.rotation.matrix())

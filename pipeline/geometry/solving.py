@@ -1,10 +1,11 @@
 """Takes the cameras from their first layout to where their tie points fit, patch by patch."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
-from pipeline.arrays import Bools, Floats, Ints
+from pipeline.arrays import Floats, Ints
 from pipeline.geometry.anchoring import Prior, anchored
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.features import WORKING_SIDE_PX
@@ -18,6 +19,7 @@ _ROUGH_TOLERANCE, _FINE_TOLERANCE = 6 / WORKING_SIDE_PX, 3 / WORKING_SIDE_PX
 _MOST_ROUGH_PASSES = 3
 _SETTLED_SHARE = 0.95
 _GROWTH_BETWEEN_ANCHORINGS = 1.2
+_TETHER_M, _TETHER_DEG = 0.1, 0.2
 
 
 def solve(
@@ -32,14 +34,17 @@ def solve(
     solved, tied, anchored_at = list(cameras), np.empty((0, 2), int), 1
     for done, patch in enumerate(patches, 1):
         some = np.union1d(patch.free, patch.held)
+        held = np.isin(some, np.intersect1d(patch.held, tied))
         near, ties = _solve_patch(
             [solved[index] for index in some],
-            [priors[index] for index in some],
-            np.isin(some, np.intersect1d(patch.held, tied)),
+            [
+                _tether(solved[i], priors[i]) if h else priors[i]
+                for i, h in zip(some, held, strict=True)
+            ],
             ties_of(some),
             drops_m[some],
         )
-        for index, camera in zip(some, near, strict=True):
+        for index, camera in compress(zip(some, near, strict=True), ~held):
             solved[index] = camera
         tied = np.r_[tied, some[ties.tied_photos()]]
         # Or the whole flight would inherit the turn and the scale of the first patch's fixes.
@@ -49,10 +54,16 @@ def solve(
     return solved
 
 
+def _tether(solved: Camera, tags: Prior) -> Prior:
+    """Held rigidly, a patch would pass its strains on to the next, and there they would grow."""
+    pose = Camera(tags.camera.lens, solved.centre, solved.world_from_camera)
+    return Prior(pose, _TETHER_M, _TETHER_M, _TETHER_DEG)
+
+
 def _solve_patch(
-    cameras: list[Camera], priors: Sequence[Prior], held: Bools, ties: Ties, drops_m: Floats
+    cameras: list[Camera], priors: Sequence[Prior], ties: Ties, drops_m: Floats
 ) -> tuple[list[Camera], Ties]:
-    """The cameras, fitted to those that are `held`, and the ties that they rest on."""
+    """The cameras, and the ties that they rest on."""
     from pipeline.geometry.adjustment import adjust  # COLMAP takes 0.4 s to import
 
     essential = ties.where(ties.essential).with_rays(cameras)
@@ -60,11 +71,9 @@ def _solve_patch(
         return cameras, essential
     points = essential.on_level_ground(cameras, drops_m)
     for _ in range(_MOST_ROUGH_PASSES):  # one is enough, unless the tags were far off
-        cameras = adjust(cameras, priors, held, essential, points, rough=True)
+        cameras = adjust(cameras, priors, essential, points, rough=True)
         fit = fitting(ties, cameras, drops_m, _ROUGH_TOLERANCE)
-        blocks = components(fit.tied_photos(), len(cameras))
-        moved, pinned = anchored(cameras, priors, blocks), np.isin(blocks, blocks[held])
-        cameras = [c if stays else m for c, m, stays in zip(cameras, moved, pinned, strict=True)]
+        cameras = anchored(cameras, priors, components(fit.tied_photos(), len(cameras)))
         essential = essential.with_rays(cameras)
         if len(fit.point) > _SETTLED_SHARE * len(ties.point) or not len(essential.point):
             break
@@ -73,7 +82,7 @@ def _solve_patch(
     if not len(essential.point):
         return cameras, essential
     points = essential.triangulate(cameras, drops_m)[0]
-    return adjust(cameras, priors, held, essential, points, rough=False), essential
+    return adjust(cameras, priors, essential, points, rough=False), essential
 
 
 def fitting(
