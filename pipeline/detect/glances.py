@@ -13,10 +13,10 @@ from pipeline.detect.windows import SLACK_PX, Windows
 Look = Callable[[Windows, float], tuple[Ints, Boxes]]
 
 _GLANCE_PX = 64
-_WIDER_PX = np.array([96, 160, 224, 352, 576, 1088])
+_WIDER_PX = np.array([96, 128, 192, 320, 576, 1088])
 _FOLLOWED_SHARE = 0.3  # of the lowest score: a part of a thing scores less than the whole
 _ROOM_PX = 5
-_MOST_FILLED = 0.6  # of a window's side, or the detector sees too little of the ground round it
+_MOST_FILLED = 0.7  # of a window's side, or the detector sees too little of the ground round it
 _SHOWN_SHARE = 0.8
 _FOLLOWING_COST = 2  # of a glance with its wider looks, against the glance alone
 

@@ -1,6 +1,7 @@
 """Runs a model on the CPU, in 8-bit integers if it allows, else in bfloat16 or float32."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
@@ -32,28 +33,31 @@ class OpenVinoRuntime:
         self._config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
         if exact or self._ranges:
             self._config["INFERENCE_PRECISION_HINT"] = "f32"
-        try:
-            self._detector = self._compiled(0)
-            if model.card.candidate_score is not None:
-                self._verifier = self._compiled(VERDICT_OUTPUT)
-        except (RuntimeError, KeyError) as error:
-            raise LittermapError(f"OpenVINO cannot run {model.path}. Export it again.") from error
+        pool = ThreadPoolExecutor()  # so that the first photo is screened meanwhile
+        self._detector = pool.submit(self._compiled, 0)
+        if model.card.candidate_score is not None:
+            self._verifier = pool.submit(self._compiled, VERDICT_OUTPUT)
+        pool.shutdown(wait=False)
         self._fixed_batch = self._graph.input(0).partial_shape[0].get_max_length()
         # Only with a fixed shape are pixels read where they lie, which halves the screen's time.
         self._screen_for = lru_cache(_SHAPES_KEPT)(partial(self._compiled, SCREEN_OUTPUT))
         self._compiling = threading.Lock()
 
     def _compiled(self, output: int | str, shape: tuple[int, ...] | None = None) -> "_Network":
-        network = part_of(self._graph, output)
-        if self._ranges:
-            round_to_bytes(network, self._ranges)
-        return _Network(network, shape, self._config)
+        try:
+            network = part_of(self._graph, output)
+            if self._ranges:
+                round_to_bytes(network, self._ranges)
+            return _Network(network, shape, self._config)
+        except (RuntimeError, KeyError) as error:
+            raise LittermapError(f"OpenVINO cannot run {self._path}. Export it again.") from error
 
     def detect(self, batch: Pixels) -> Floats:
+        detector = self._detector.result()
         if self._fixed_batch > 0:
             alone = (np.repeat(one[None], self._fixed_batch, 0) for one in batch)
-            return self._standard(np.stack([self._detector(one)[0] for one in alone]))
-        return self._standard(self._detector(batch))
+            return self._standard(np.stack([detector(one)[0] for one in alone]))
+        return self._standard(detector(batch))
 
     def screen(self, batch: Pixels) -> Floats:
         with self._compiling:
@@ -61,7 +65,7 @@ class OpenVinoRuntime:
         return screen(batch)
 
     def verify(self, batch: Pixels) -> Floats:
-        return self._verifier(batch)
+        return self._verifier.result()(batch)
 
     def _standard(self, output: Floats) -> Floats:
         if output.ndim == 3 and output.shape[1] == 4 + self._classes:

@@ -38,7 +38,8 @@ class Windows:
             part = pixels[y : y + self.height, x : x + self.width]
             rows, columns = part.shape[:2]
             window[:rows, :columns] = part
-            window[rows:] = window[:, columns:] = _PADDING_GREY
+            if part.shape != window.shape:
+                window[rows:] = window[:, columns:] = _PADDING_GREY
         return batch
 
     def answer_for(self, owners: Ints, corners: Floats, size: tuple[int, int]) -> Bools:

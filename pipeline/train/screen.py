@@ -9,6 +9,7 @@ from pipeline.detect.rounding import STEM_STEPS
 from pipeline.train.blocks import relu_conv
 
 _MISS_WEIGHT = 4.0
+_EASY_PX = 24  # smaller things are the first to be lost, so their loss weighs more
 _NEVER = -1e4
 
 
@@ -47,8 +48,9 @@ def screen_loss(logits: Tensor, batch: dict[str, Tensor], wanted: Tensor | float
 
     best = logits[owners].masked_fill(~within(0.25), _NEVER).flatten(1).logsumexp(1)
     clear = torch.zeros_like(logits).index_add_(0, owners, within(0.5).to(logits.dtype)) == 0
+    weights = wanted * (_EASY_PX / boxes[:, 2:].amax(1)).clamp(1, 2) ** 2
     missed, raised = (
-        (wanted * functional.softplus(-best)).sum(),
+        (weights * functional.softplus(-best)).sum(),
         functional.softplus(logits[clear]).sum(),
     )
     return (_MISS_WEIGHT * missed + raised) / max(1, len(boxes))
