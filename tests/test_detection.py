@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pipeline.detect.boxes import Boxes, one_per_thing
 from pipeline.detect.classes import CLASSES, PLAUSIBLE_BOX_M
 from pipeline.detect.detector import Detector
+from pipeline.detect.glances import where_flagged
 from pipeline.detect.model_card import SCREEN_CELL_PX, ModelCard
 from pipeline.detect.naming import name_boxes
 from pipeline.detect.scales import smallest_visible_m, zooms_for
@@ -105,6 +106,13 @@ def test_the_screen_spares_bare_ground_and_a_crowd_costs_little_more_than_no_scr
     (screened, thrifty), (plain, thorough) = find(picture, True), find(picture, False)
     assert sorted(screened.tolist()) == sorted(plain.tolist())
     assert thrifty.pixels_searched < 1.3 * thorough.pixels_searched
+
+
+def test_a_faint_flag_is_followed_only_near_a_sure_one():
+    excess, size = np.full((60, 60), -9.0), (960, 960)
+    excess[5, 5], excess[5, 12], excess[50, 50] = 9, -1, -1
+    glances = where_flagged(excess, tiles(size, size, 120), size)[0]
+    assert (glances.origins + 32).tolist() == [[88, 88], [200, 88]]
 
 
 def test_a_glance_widens_until_it_holds_the_largest_thing_that_a_model_knows():

@@ -84,7 +84,8 @@ class Detector:
 
     def _screened(self, pixels: Pixels) -> Floats:
         """How far each cell is over the screen's threshold."""
-        excess = np.zeros([-(-length // SCREEN_CELL_PX) for length in pixels.shape[:2]], np.float32)
+        cells = [-(-length // SCREEN_CELL_PX) for length in pixels.shape[:2]]
+        excess = np.full(cells, -np.inf, np.float32)
         for band in bands((pixels.shape[1], pixels.shape[0])):
             logits = self.runtime.screen(pixels[None, band])[0].max(0)
             part = excess[band.start // SCREEN_CELL_PX :][: len(logits), : logits.shape[1]]

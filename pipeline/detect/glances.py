@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
@@ -12,8 +13,11 @@ from pipeline.detect.windows import SLACK_PX, Windows
 # Runs the detector down to a score, and says which window each box is from.
 Look = Callable[[Windows, float], tuple[Ints, Boxes]]
 
+# Litter gathers, so round a sure flag fainter ones are followed too. These are logits.
+_SURE, _NEAR_BONUS = 5.0, 2.0
+_NEAR_CELLS = 21
 _GLANCE_PX = 64
-_WIDER_PX = np.array([96, 128, 192, 320, 576, 1088])
+_WIDER_PX = np.array([96, 160, 224, 352, 576, 1088])
 _FOLLOWED_SHARE = 0.3  # of the lowest score: a part of a thing scores less than the whole
 _ROOM_PX = 5
 _MOST_FILLED = 0.7  # of a window's side, or the detector sees too little of the ground round it
@@ -23,6 +27,8 @@ _FOLLOWING_COST = 2  # of a glance with its wider looks, against the glance alon
 
 def where_flagged(excess: Floats, whole: Windows, size: tuple[int, int]) -> tuple[Windows, Windows]:
     """Glances at the cells that are over zero, and the tiles that are cheaper to search whole."""
+    near_litter = cv2.dilate((excess > _SURE).view(np.uint8), np.ones((_NEAR_CELLS,) * 2))
+    excess = excess + _NEAR_BONUS * near_litter
     answered, cells = np.zeros(excess.shape, bool), []
     flagged = np.argwhere(excess > 0)
     for row, column in flagged[np.argsort(-excess[excess > 0], kind="stable")].tolist():
