@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from PIL import Image
@@ -38,10 +39,20 @@ def as_tiffs(photos: Path) -> Path:
     return folder
 
 
-def row(title: str, photos: Path, out: Path) -> Path:
-    files, start = sorted(photos.iterdir()), time.perf_counter()
+def decoding_seconds(files: list[Path]) -> float:
+    start = time.perf_counter()
     list(in_threads(lambda path: decode(path).shape, files))
-    decoding = time.perf_counter() - start
+    return time.perf_counter() - start
+
+
+def apart(work, argument):
+    """A command inherits this process's peak memory, so no photo is held here."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(work, argument).result()
+
+
+def row(title: str, photos: Path, out: Path) -> Path:
+    decoding = apart(decoding_seconds, files := sorted(photos.iterdir()))
     looked = littermap("inspect", photos).seconds
     run = littermap("run", photos, "--out", out, "--name", title)
     stages = json.loads((out / title / "latest/summary.json").read_bytes())["seconds"]
@@ -57,7 +68,7 @@ def main() -> None:
     print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch)
-        tiff = row("48 MP as TIFF", as_tiffs(simulated("48 MP")), out)
+        tiff = row("48 MP as TIFF", apart(as_tiffs, simulated("48 MP")), out)
         missions = [row(name, simulated(name), out) for name in FLIGHTS]
         board = (reference_data() / "cameras/chessboard", "--board", "9x6")
         for command, *arguments in (

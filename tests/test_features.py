@@ -49,3 +49,8 @@ def test_a_blank_or_tiny_picture_has_none(shape):
     found = find_features(in_colour(np.full(shape, 90.0)), 1)
     assert found.xy.shape == (0, 2)
     assert alike(found, found).shape == (0, 2)
+
+
+def test_a_descriptor_takes_128_bytes_of_the_cache():
+    noise = np.random.default_rng(0).integers(0, 255, (120, 160, 3), np.uint8)
+    assert find_features(noise, 1).descriptors[0].nbytes == 128

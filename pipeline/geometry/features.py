@@ -36,7 +36,7 @@ def find_features(preview: Pixels, factor: int) -> Features:
     small = cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
     if not (blobs := find_blobs(small, _FEATURES)):
         return Features(np.empty((0, 2), np.float32), np.empty((0, 128), np.uint8))
-    sift = cv2.SIFT.create(0, LEVELS_PER_OCTAVE, 0, 0, FINEST_SIGMA_PX, cv2.CV_8U)
+    sift = cv2.SIFT.create(0, LEVELS_PER_OCTAVE, 0, 0, FINEST_SIGMA_PX, cv2.CV_8U, False)
     spots, descriptors = sift.compute(small, blobs)
     xy = (np.asarray(cv2.KeyPoint.convert(spots)) + 0.5) * factor * grey.shape[::-1] / size
     return Features(xy.astype(np.float32), descriptors)
