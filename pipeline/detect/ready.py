@@ -1,6 +1,5 @@
 """Ready boxes, from `--detections`, matched to a flight's photos."""
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from pipeline.detect.boxes import centres
 from pipeline.detect.coco import CocoAnnotation, CocoFile, CocoImage
 from pipeline.errors import LittermapError
 from pipeline.geometry.photo import Flight, Photo
+from pipeline.ingest.folder import comparable_name
 from pipeline.validation import read_json
 
 
@@ -50,8 +50,7 @@ def read_ready_boxes(file: Path, flight: Flight, least_score: float) -> dict[str
 
 def _parts(name: str) -> tuple[str, ...]:
     """From the file's name outwards, whatever the system's slashes, case and form of accents."""
-    plain = unicodedata.normalize("NFC", name).replace("\\", "/").casefold()
-    return PurePosixPath(plain).parts[::-1] or ("",)
+    return PurePosixPath(comparable_name(name)).parts[::-1] or ("",)
 
 
 def _meant(file: Path, image: CocoImage, namesakes: Sequence[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Runs a network in 8-bit integers, which CPUs multiply two to four times as fast as floats."""
+"""Runs a network in 8-bit integers, which CPUs multiply about twice as fast as floats."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,6 +1,7 @@
 """Finds the files of a flight among whatever else a card or a backup tool leaves."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -39,6 +40,11 @@ def list_files(source: Path, ignored: Collection[Path] = ()) -> list[Path]:
                 f"{limits.FILES:,} files. Split it by flight."
             )
     return found
+
+
+def comparable_name(name: str) -> str:
+    """The same whichever system wrote it: macOS keeps accents apart from their letters."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold().removeprefix("./")
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from pipeline.geometry.photo import (
     believable_m,
     bounded_sigma_m,
 )
+from pipeline.ingest.folder import comparable_name
 from pipeline.ingest.track import Place
 from pipeline.validation import read_text
 
@@ -36,11 +36,11 @@ _LONGEST_LINE = 5000
 
 @dataclass(frozen=True)
 class GeoFile:
-    poses: dict[str, Pose]  # by `_comparable` name
+    poses: dict[str, Pose]  # by `comparable_name`
 
     def poses_of(self, names: Sequence[str]) -> list[Pose | None]:
         """A line and a photo match by their whole names, or by a file name that no other has."""
-        wanted = [_comparable(name) for name in names]
+        wanted = [comparable_name(name) for name in names]
         photos = Counter(PurePosixPath(name).name for name in wanted)
         lines = Counter(PurePosixPath(name).name for name in self.poses)
         by_file = {
@@ -71,7 +71,7 @@ def _poses(lines: Sequence[tuple[str, str]], to_lon_lat: Transformer) -> dict[st
     for where, text in lines:
         if named := _NAME.match(text):
             pose = _pose(where, _numbers(where, named[2]), to_lon_lat)
-            if poses.setdefault(_comparable(named[1]), pose) != pose:
+            if poses.setdefault(comparable_name(named[1]), pose) != pose:
                 raise LittermapError(
                     f"{where}: {named[1]} is listed twice. Give each with its folder."
                 )
@@ -80,11 +80,6 @@ def _poses(lines: Sequence[tuple[str, str]], to_lon_lat: Transformer) -> dict[st
                 f"{where}: the headings put latitude or northing first. Swap the two columns."
             )
     return poses
-
-
-def _comparable(name: str) -> str:
-    """The same whichever system wrote it: macOS keeps accents apart from their letters."""
-    return unicodedata.normalize("NFC", name).replace("\\", "/").casefold().removeprefix("./")
 
 
 def _transformer(where: str, text: str) -> Transformer:
