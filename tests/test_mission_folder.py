@@ -116,3 +116,10 @@ def test_the_newest_run_is_found_where_a_link_is_broken_or_cannot_be_made(park, 
     finished_runs(mission.path)[0].rename(out / "gone")
     newest = publish_stand_in(mission.path, "newest")
     assert (mission.latest, fingerprint_of_latest(mission.path)) == (newest, "newest")
+
+
+def test_each_file_of_a_run_is_flushed_once(out, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda fd: flushed.append(os.fstat(fd).st_ino))
+    (run,) = runs_of(out, ["2026-05-01"])
+    assert sorted(flushed) == sorted(file.stat().st_ino for file in run.iterdir())

@@ -69,9 +69,9 @@ def publish(draft: Path, fingerprint: str, surveyed_at: str | None) -> Path:
         "day": (surveyed_at or "")[:10],
         "files": _stamps(draft),
     }
-    write_json(draft / _MANIFEST, manifest)
     for file in draft.iterdir():
         flush_to_disk(file)
+    write_json(draft / _MANIFEST, manifest)
     run = draft.with_name(f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"[:-3] + "Z")
     draft.rename(run)
     try:
