@@ -155,3 +155,14 @@ def test_flights_that_cannot_be_compared_are_refused(littermap, tmp_path):
     assert "share no ground" in littermap("compare", here, far, code=1)
     assert "two different flights" in littermap("compare", here, here.parent, code=1)
     assert "littermap run" in littermap("compare", here, tmp_path / "flights", code=1)
+
+
+def test_comparing_again_leaves_no_statistics_of_the_old_rasters(pair, littermap, tmp_path):
+    command = ("compare", pair[0] / "may", pair[0] / "june", "--out", tmp_path)
+    littermap(*command)
+    for raster in tmp_path.glob("*.tif"):
+        with rasterio.open(raster) as file:
+            file.stats()  # as QGIS does
+    assert len(list(tmp_path.glob("*.aux.xml"))) == 2
+    littermap(*command)
+    assert not list(tmp_path.glob("*.aux.xml"))

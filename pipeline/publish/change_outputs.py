@@ -34,6 +34,8 @@ def write_change(folder: Path, comparison: Comparison) -> None:
     tags |= {side: summary[side]["surveyed_at"] for side in ("before", "after")}
     with replacing(folder / names.CHANGE_RASTER) as unfinished:
         write_values(unfinished, change.difference, "litter density, after less before", tags)
+    for raster in (names.CHANGE_RASTER, names.CHANGE_BACKDROP):
+        (folder / f"{raster}.aux.xml").unlink(missing_ok=True)  # GDAL would trust old statistics
     write_style_beside(folder / names.CHANGE_RASTER, ramp := ramp_style(palette.CHANGE))
 
     ground = geopandas.GeoDataFrame(
