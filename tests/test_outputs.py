@@ -97,6 +97,14 @@ def test_a_geopackage_holds_nothing_of_an_earlier_try(tmp_path):
     assert set(pyogrio.list_layers(tmp_path / "a.gpkg")[:, 0]) == {"coverage", "layer_styles"}
 
 
+def test_a_geopackage_goes_where_its_path_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "Clean!up").mkdir()
+    dot = Features(geopandas.GeoDataFrame(geometry=[shapely.Point(0, 0)], crs=4326), "Point")
+    write_geopackage(folder / "a.gpkg", {"coverage": dot}, overview_styles())
+    assert (folder / "a.gpkg").exists() and len(read_layer(folder / "a.gpkg", "coverage")) == 1
+
+
 def test_no_cell_of_the_spreadsheet_is_a_formula(run):
     text = (run / "items.csv").read_text(encoding="utf-8-sig")
     rows = list(csv.DictReader(text.split("\n")))

@@ -7,6 +7,7 @@ import geopandas
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from affine import Affine
 from pyproj import Transformer
@@ -22,13 +23,20 @@ from tests.test_projection import real_photo, reference_cameras, surface_points
 from tests.world import GRID, ORIGIN, READY_BOXES, World, survey_of
 
 BOX = shapely.box(*ORIGIN[:2], ORIGIN[0] + 20, ORIGIN[1] + 10)
+IN_FEET = "+proj=utm +zone=32 +datum=WGS84 +units=ft"
+LOCAL = 'LOCAL_CS["site",UNIT["metre",1]]'
 
 
 def slope(xy):
     return 0.25 * (xy[:, 0] - 14) + 0.1 * (xy[:, 1] - 16)
 
 
-def write_dem(path, epsg=GRID.epsg, datum_m=412, unit_m=1.0, east_m=0, hole=None):
+def driver_for(path):
+    """Left to guess, geopandas writes a folder of shapefiles under a KML's name."""
+    return "KML" if str(path).endswith(".kml") else None
+
+
+def write_dem(path, epsg=GRID.epsg, datum_m=412, unit_m=1.0, east_m=0, hole=None, unit=None):
     to_file = Transformer.from_crs(GRID.epsg, epsg, always_xy=True)
     west, south, east, north = to_file.transform_bounds(*ORIGIN[:2] - 100, *ORIGIN[:2] + 100)
     grid = Affine((east - west) / 100, 0, west + east_m, 0, (south - north) / 100, north)
@@ -40,9 +48,7 @@ def write_dem(path, epsg=GRID.epsg, datum_m=412, unit_m=1.0, east_m=0, hole=None
     profile = {"count": 1, "dtype": "float32", "crs": epsg, "transform": grid, "nodata": -9999}
     with rasterio.open(path, "w", "GTiff", 100, 100, **profile) as file:
         file.write(heights.reshape(1, 100, 100))
-    if unit_m != 1:
-        with rasterio.open(path, "r+") as file:
-            file.units = ["ft"]
+        file.units = [unit or ""]
     return path
 
 
@@ -57,7 +63,11 @@ def bare_slope():
     [
         {},
         {"epsg": 4326, "datum_m": -30},
-        {"epsg": 3857, "unit_m": 0.3048},
+        {"epsg": 3857, "unit_m": 0.3048, "unit": "ft"},
+        {"unit_m": 0.3048, "unit": "Foot_US"},
+        {"unit_m": 0.01, "unit": "cm"},
+        {"epsg": IN_FEET, "unit": "Meters"},
+        {"epsg": IN_FEET, "unit_m": 0.3048, "unit": "unspecified"},
         {"hole": -9999},
         {"hole": np.nan},
         {"hole": -32768},
@@ -85,6 +95,38 @@ def test_a_dem_that_cannot_serve_is_named(bare_slope, tmp_path):
         bare_slope.survey(dem=tmp_path / "text.tif")
     with pytest.raises(LittermapError, match=r"far\.tif has no heights under this flight"):
         bare_slope.survey(dem=write_dem(tmp_path / "far.tif", east_m=5000))
+
+
+def test_a_dem_that_is_cut_short_is_refused_in_gdal_s_words(bare_slope, tmp_path):
+    path = write_dem(tmp_path / "dem.tif")
+    rasterio.shutil.copy(path, cut := tmp_path / "cut.tif")
+    cut.write_bytes(cut.read_bytes()[:5000])
+    with pytest.raises(LittermapError, match="IReadBlock failed"):
+        bare_slope.survey(dem=cut)
+
+
+def test_a_local_grid_is_refused(bare_slope, tmp_path):
+    with rasterio.open(write_dem(tmp_path / "dem.tif"), "r+") as file:
+        file.crs = LOCAL
+    with pytest.raises(LittermapError, match=r"dem\.tif .* not tied to the Earth"):
+        bare_slope.survey(dem=tmp_path / "dem.tif")
+    geopandas.GeoSeries([BOX], crs=LOCAL).to_file(tmp_path / "a.gpkg")
+    with pytest.raises(LittermapError, match=r"a\.gpkg .* not tied to the Earth"):
+        read_polygons(tmp_path / "a.gpkg", GRID.epsg)
+
+
+def test_no_polygon_of_a_collection_is_left_out(tmp_path):
+    roofs = shapely.MultiPolygon([BOX, shapely.affinity.translate(BOX, 50)])
+    mixed = shapely.GeometryCollection([roofs, shapely.affinity.translate(BOX, 99), BOX.centroid])
+    geopandas.GeoSeries([mixed], crs=GRID.epsg).to_file(tmp_path / "a.gpkg")
+    assert read_polygons(tmp_path / "a.gpkg", GRID.epsg).area == pytest.approx(600)
+
+
+def test_an_area_s_columns_are_not_read(tmp_path):
+    area = geopandas.GeoDataFrame({"name": ["Süd"]}, geometry=[BOX], crs=GRID.epsg)
+    area.to_file(tmp_path / "a.shp", encoding="cp1252")
+    (tmp_path / "a.cpg").write_text("UTF-8")
+    assert read_polygons(tmp_path / "a.shp", GRID.epsg).area == pytest.approx(200)
 
 
 def test_real_oblique_rays_land_on_the_real_surface(reference):
@@ -134,7 +176,9 @@ def test_coarse_ground_is_not_coverage():
     ],
 )
 def test_polygons_in_any_format_and_system(tmp_path, name, epsg, shape):
-    geopandas.GeoSeries([shape], crs=GRID.epsg).to_crs(epsg).to_file(tmp_path / name)
+    geopandas.GeoSeries([shape], crs=GRID.epsg).to_crs(epsg).to_file(
+        tmp_path / name, driver_for(name)
+    )
     assert read_polygons(tmp_path / name, GRID.epsg).hausdorff_distance(BOX) < 0.02
 
 

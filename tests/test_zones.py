@@ -1,3 +1,6 @@
+import json
+import shutil
+
 import geopandas
 import numpy as np
 import pandas
@@ -9,7 +12,8 @@ from pipeline.analysis.zones import total_by_zone
 from pipeline.errors import LittermapError
 from pipeline.publish.geopackage import read_layer
 from pipeline.settings import Settings
-from tests.made_up_runs import heap, made_up_run, pages_of
+from tests.made_up_runs import heap, in_system_python, made_up_run, pages_of
+from tests.test_terrain import driver_for
 
 ORIGIN = np.array([465_000.0, 5_247_000.0])
 SEEN = shapely.box(*ORIGIN, *(ORIGIN + 100))
@@ -17,7 +21,7 @@ SEEN = shapely.box(*ORIGIN, *(ORIGIN + 100))
 
 def zones_file(path, shapes, epsg=4326, origin=ORIGIN, **columns):
     table = geopandas.GeoDataFrame(columns, geometry=list(shapes), crs=32632)
-    table.set_geometry(table.translate(*origin)).to_crs(epsg).to_file(path)
+    table.set_geometry(table.translate(*origin)).to_crs(epsg).to_file(path, driver_for(path))
     return path
 
 
@@ -25,7 +29,10 @@ def totals(path, offsets):
     return total_by_zone(path, SEEN, 32632, ORIGIN + np.reshape(offsets, (-1, 2)))
 
 
-@pytest.mark.parametrize(("file", "epsg"), [("z.geojson", 4326), ("z.shp", 2056), ("z.gpkg", 3857)])
+@pytest.mark.parametrize(
+    ("file", "epsg"),
+    [("z.geojson", 4326), ("z.shp", 2056), ("z.gpkg", 3857), ("z.kml", 4326), ("z.gml", 3035)],
+)
 def test_wards_give_items_per_square_metre_of_what_was_seen(tmp_path, file, epsg):
     wards = [shapely.box(0, 0, 50, 100), shapely.box(50, 0, 150, 100), shapely.box(200, 0, 300, 9)]
     path = zones_file(tmp_path / file, wards, epsg, Name=["Süd", "东区", "far"])
@@ -76,3 +83,51 @@ def test_zones_reach_the_layer_and_the_report(tmp_path):
     text = " ".join(pages_of(run / "report.pdf"))
     assert "#ward *1* 100 m² 100% 12 0.1200 per m²" in text
     assert "Quay 400 m² 100% 12 60.0 per 100 m" in text
+
+
+@pytest.mark.parametrize("name", ["!GIS/z.gpkg", "z!.shp", "a;b.geojson", "!GIS/z.zip"])
+def test_a_file_s_name_is_not_taken_for_an_address(tmp_path, name):
+    (made := tmp_path / "made").mkdir()
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    zones_file(made / f"z{path.suffix}".replace("zip", "shp"), [shapely.box(0, 0, 9, 9)])
+    shutil.make_archive(path.with_suffix(""), "zip", made)
+    for file in made.iterdir():
+        file.rename(path.with_suffix(file.suffix))
+    assert list(totals(path, [(5, 5)])["items"]) == [1]
+
+
+def wards_with(path, encoding="utf-8", **properties):
+    wards = json.loads(zones_file(path, [shapely.box(0, 0, 9, 9)] * 2).read_bytes())
+    for ward in wards["features"]:
+        ward["properties"] = properties
+    path.write_text(json.dumps(wards, ensure_ascii=False), encoding)
+    return path
+
+
+@pytest.mark.parametrize("other", [["a", "b"], [1, 2], [[1], [2]], "0000-01-01"])
+def test_other_columns_may_hold_anything(tmp_path, other):
+    path = wards_with(tmp_path / "z.geojson", called="Quay", other=other)
+    assert list(totals(path, [])["name"]) == ["Quay"] * 2
+
+
+def test_names_in_the_wrong_encoding_are_refused(tmp_path):
+    with pytest.raises(LittermapError, match=r"z\.geojson .* UTF-8"):
+        totals(wards_with(tmp_path / "z.geojson", "cp1252", name="Süd"), [])
+
+
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [
+        (shapely.box(-5, -5, 5, 5), "MultiPolygon"),
+        (shapely.LineString([(0, -9), (0, 9)]), "MultiLineString"),
+    ],
+)
+def test_a_zone_with_its_label_s_point_makes_a_valid_geopackage(tmp_path, shape, kind):
+    survey = survey_of(photos=4, heading_deg=0)
+    labelled = shapely.GeometryCollection([shapely.Point(7, 7), shape])
+    path = zones_file(tmp_path / "z.kml", [labelled], origin=survey.centres[:, :2].mean(0))
+    run = made_up_run(tmp_path, "zoned", heap(0, 0), Settings(zones=path, imagery=False), survey)
+    zones = read_layer(run / "litter.gpkg", "zones")
+    assert (list(zones.geom_type), list(zones["items"])) == ([kind], [12])
+    validator = "osgeo_utils.samples.validate_gpkg"
+    in_system_python("osgeo_utils", "-m", validator, "--extra", run / "litter.gpkg")

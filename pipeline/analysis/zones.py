@@ -20,7 +20,8 @@ def total_by_zone(
     path: Path | None, seen: shapely.Geometry, epsg: int, xy: Floats
 ) -> geopandas.GeoDataFrame:
     """Rates are of the part that was seen, and empty for a zone that was not seen at all."""
-    zones = read_shapes(path, epsg) if path else geopandas.GeoDataFrame(geometry=[], crs=epsg)
+    none = geopandas.GeoDataFrame(geometry=[], crs=epsg)
+    zones = read_shapes(path, epsg, with_columns=True) if path else none
     shapes = zones.geometry.to_numpy()
     dimensions = shapely.get_dimensions(shapes)
     if path and not (dimensions > 0).any():

@@ -1,5 +1,6 @@
 """The ground under a flight, from its tie points, its heights and any elevation model."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 from scipy.ndimage import map_coordinates
@@ -16,10 +18,12 @@ from pipeline.arrays import Floats, rows_by_group
 from pipeline.errors import LittermapError
 from pipeline.geometry.camera import Camera
 from pipeline.geometry.ground import Ground
+from pipeline.geometry.vectors import on_a_local_grid
 
 _MOST_NODES = 400_000
 _READ_PX = 1024
-_FEET = {"ft": 0.3048, "foot": 0.3048, "feet": 0.3048, "us survey foot": 1200 / 3937}
+# A band's unit is free text. The US survey foot differs by two parts in a million.
+_UNITS_M = {"ft|f(oo|ee)t": 0.3048, "^(cm|centim)": 0.01, "^(mm|millim)": 0.001, r"^m(\b|et)": 1.0}
 _PLAUSIBLE_M = (-500, 9000)  # outside this a value is a hole that was not declared
 
 
@@ -91,8 +95,11 @@ def _sample(path: Path, epsg: int, xy: Floats) -> Floats:
                     dem, cells[inside[rows]] - 0.5, _metres_per_unit(dem, crs)
                 )
             return heights
+    except ProjError:
+        raise on_a_local_grid(path) from None
     except RasterioError as error:
-        raise LittermapError(f"Cannot read the DEM {path}: {error}. Give a raster file.") from None
+        why = str(error.__cause__ or error).rstrip(".")  # of a failed read, only the cause tells
+        raise LittermapError(f"Cannot read the DEM {path}: {why}. Give a raster file.") from None
 
 
 def _read(dem: rasterio.DatasetReader, cells: Floats, unit_m: float) -> Floats:
@@ -108,6 +115,7 @@ def _read(dem: rasterio.DatasetReader, cells: Floats, unit_m: float) -> Floats:
 
 def _metres_per_unit(dem: rasterio.DatasetReader, crs: CRS) -> float:
     """As declared; else a model laid out in feet is taken to be in feet throughout."""
-    if unit := (dem.units[0] or "").lower():
-        return _FEET.get(unit, 1.0)
+    for spellings, metres in _UNITS_M.items():
+        if re.search(spellings, dem.units[0] or "", re.IGNORECASE):
+            return metres
     return crs.axis_info[-1].unit_conversion_factor if crs.is_projected or crs.is_vertical else 1.0

@@ -7,8 +7,10 @@ import geopandas
 import numpy as np
 import pandas
 import pyogrio
+import pyogrio.util
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj.exceptions import ProjError
 from shapely import Geometry
 from shapely.errors import GEOSException
 
@@ -16,13 +18,32 @@ from pipeline.errors import LittermapError
 
 _BENDS = 16  # a long straight edge in one system is a curve in another
 
+# pyogrio parses even a Path as a URI, and drops what stands before a "!" or after a ";".
+# It has no switch for that.
+_parse_uri = pyogrio.util._parse_uri
+pyogrio.util._parse_uri = lambda path: (
+    _parse_uri(path) if "://" in path or ".zip!" in path else (path, "", "")
+)
 
-def read_shapes(path: Path, epsg: int) -> geopandas.GeoDataFrame:
-    """The features of every layer that has any, on the mission's grid."""
+
+def read_shapes(path: Path, epsg: int, with_columns: bool = False) -> geopandas.GeoDataFrame:
+    """The features of every layer that has any, on the mission's grid.
+
+    `with_columns` adds those of text and numbers.
+    """
     try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # refused below
+        with warnings.catch_warnings(action="ignore"):  # what matters is refused below
             names = [name for name, kind in pyogrio.list_layers(path) if kind]
-            layers = [geopandas.read_file(path, layer=name, force_2d=True) for name in names]
+            layers = [
+                pyogrio.read_dataframe(
+                    path, name, columns=_plain(path, name) if with_columns else [], force_2d=True
+                )
+                for name in names
+            ]
+    except UnicodeDecodeError:
+        raise LittermapError(
+            f"{path} holds text in a wrong encoding. Export it from QGIS in UTF-8."
+        ) from None
     except GEOSException:
         raise _broken(path) from None
     except (DataSourceError, DataLayerError) as error:
@@ -34,6 +55,19 @@ def read_shapes(path: Path, epsg: int) -> geopandas.GeoDataFrame:
     if not placed:
         raise LittermapError(f"{path} holds no shapes. Draw some, or leave the file out.")
     return pandas.concat(placed, ignore_index=True)
+
+
+def _plain(path: Path, layer: str) -> list[str]:
+    """Not lists, nor dates, some of which Python cannot hold."""
+    info = pyogrio.read_info(path, layer)
+    kinds = zip(info["fields"], info["dtypes"], strict=True)
+    return [field for field, kind in kinds if not kind.startswith(("list", "datetime"))]
+
+
+def on_a_local_grid(path: Path) -> LittermapError:
+    return LittermapError(
+        f"{path} has a coordinate system that is not tied to the Earth. Georeference it in QGIS."
+    )
 
 
 def _broken(path: Path) -> LittermapError:
@@ -49,14 +83,27 @@ def _on_grid(path: Path, layer: geopandas.GeoDataFrame, epsg: int) -> geopandas.
     if layer.crs is None or (layer.crs.is_geographic and (abs(corners) > (360, 90)).any()):
         raise LittermapError(f"{path} has no coordinate system, or a wrong one. Assign it in QGIS.")
     shapes = layer.geometry.make_valid(method="structure", keep_collapsed=False)
+    shapes = shapes.map(_of_one_kind)
     shapes = shapes.segmentize(shapely.length(shapes.to_numpy()).clip(1e-9) / _BENDS)
-    placed = layer.set_geometry(shapes).to_crs(epsg)
+    try:
+        placed = layer.set_geometry(shapes, crs=layer.crs).to_crs(epsg)
+    except ProjError:
+        raise on_a_local_grid(path) from None
     if not np.isfinite(shapely.get_coordinates(placed.geometry.to_numpy())).all():
         raise LittermapError(
             f"{path} reaches thousands of kilometres from this flight. Check its place and CRS, "
             "or clip it."
         )
     return placed
+
+
+def _of_one_kind(shape: Geometry) -> Geometry:
+    """A collection's parts of most dimensions: KML often joins a label's point to a polygon."""
+    if shape.geom_type != "GeometryCollection":
+        return shape
+    parts = shapely.get_parts(shape)
+    widest = parts[shapely.get_dimensions(parts) == shapely.get_dimensions(shape)]
+    return shapely.union_all([_of_one_kind(part) for part in widest])
 
 
 def read_polygons(path: Path, epsg: int) -> Geometry:
