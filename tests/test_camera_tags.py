@@ -110,6 +110,18 @@ def test_the_35_mm_equivalent(tags, size, exif, focal_px):
     assert tagged_lens(tags(dji(), size, **exif)).fx == pytest.approx(focal_px)
 
 
+@pytest.mark.parametrize("model", ["FC6310", "FC6310S", "L1D-20c", "FC6540", "XT705"])
+@pytest.mark.parametrize("size", [(540, 360), (480, 360), (540, 304), (360, 480)])
+def test_a_crop_of_a_three_by_two_sensor_has_the_focal_length_of_the_whole(tags, model, size):
+    assert tagged_lens(tags(dji(), size, Model=model)).fx == pytest.approx(24 * 540 / 36)
+
+
+def test_a_calibration_of_the_whole_sensor_holds_for_an_undistorted_crop(tags):
+    centre = {"CalibratedOpticalCenterX": 2700, "CalibratedOpticalCenterY": 1800}
+    packet = dji(DewarpData="2018-09-07;3650,3650,0,0,-0.2,0,0,0,0", DewarpFlag=1, **centre)
+    assert tagged_lens(tags(packet, (480, 360), Model="FC6310R")).fx == pytest.approx(365)
+
+
 def test_a_calibrated_focal_length_in_micrometres_is_not_taken_for_pixels(tags):
     packet = dji(CalibratedFocalLength=9100, CalibratedOpticalCenterX=0, CalibratedOpticalCenterY=0)
     assert tagged_lens(tags(packet)).fx == pytest.approx(FOCAL_PX)

@@ -8,7 +8,8 @@ from pipeline.ingest.tags import Tags, parse_numbers
 
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _MM_PER_FOCAL_PLANE_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
-_THREE_BY_TWO_WIDTH_PX = 5472  # DJI's one-inch sensors; its others are 4:3
+# How the models with a 3:2 sensor begin, of DJI and then of Autel. Other drones' are 4:3.
+_THREE_BY_TWO = ("FC6310", "FC6510", "FC6540", "FC3411", "L1D-20", "XT705", "XL705")
 _AGREEMENT = 0.15
 
 
@@ -24,11 +25,13 @@ def tagged_lens(tags: Tags) -> Lens:
     raise UnusablePhoto("its tags give no focal length; give the lens with --camera")
 
 
-def equivalent_lens(width: int, height: int, equivalent_mm: float, original_px: int = 0) -> Lens:
-    """By the 35 mm equivalent. `original_px` is the long side before any resizing, if known."""
+def equivalent_lens(width: int, height: int, equivalent_mm: float, model: str = "") -> Lens:
+    """By the 35 mm equivalent, which is the whole sensor's even in a crop to another shape."""
     long, short = max(width, height), min(width, height)
-    if long / short > 1.6:  # a 16:9 crop keeps the whole sensor's equivalent
-        short = round(long * (2 / 3 if original_px == _THREE_BY_TWO_WIDTH_PX else 3 / 4))
+    if model.startswith(_THREE_BY_TWO):
+        long, short = max(long, round(short * 3 / 2)), max(short, round(long * 2 / 3))
+    elif long / short > 1.6:
+        short = round(long * 3 / 4)
     focal_px = equivalent_mm * math.hypot(long, short) / _FULL_FRAME_DIAGONAL_MM
     return Lens.ideal(width, height, focal_px)
 
@@ -47,15 +50,15 @@ def _zoom(tags: Tags) -> float:
 
 
 def _resized(tags: Tags, focal_px: float) -> Lens:
-    zoom = max(tags.width, tags.height) / max(_original_size(tags))
-    return Lens.ideal(tags.width, tags.height, focal_px * zoom * _zoom(tags))
+    original = Lens.ideal(*_original_size(tags), focal_px * _zoom(tags))
+    return original.for_frame(tags.width, tags.height)
 
 
 def _by_equivalent(tags: Tags) -> Lens | None:
     if (equivalent_mm := tags.number("exif:FocalLengthIn35mmFilm") or 0) <= 0:
         return None
-    original_px = max(_original_size(tags))
-    return equivalent_lens(tags.width, tags.height, equivalent_mm * _zoom(tags), original_px)
+    model = tags.text("exif:Model", "tiff:Model")
+    return equivalent_lens(tags.width, tags.height, equivalent_mm * _zoom(tags), model)
 
 
 def _pixels_per_mm(tags: Tags) -> float:
