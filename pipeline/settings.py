@@ -92,6 +92,16 @@ class Settings(BaseModel):
             raise ValueError("put a path with backslashes in 'single quotes'")
         return value
 
+    @field_validator("*")
+    @classmethod
+    def _fits_the_locale(cls, value: Any) -> Any:
+        if isinstance(value, Path):
+            try:
+                os.fsencode(value)
+            except UnicodeEncodeError:
+                raise ValueError("this locale cannot spell the path; set PYTHONUTF8=1") from None
+        return value
+
     @field_validator("device", "bandwidth_m", mode="before")
     @classmethod
     def _in_any_case(cls, value: Any) -> Any:
@@ -128,7 +138,10 @@ class Settings(BaseModel):
 
     def anchored(self, folder: Path) -> "Settings":
         """With relative paths read from `folder`, so that they hold from any working directory."""
-        absolute = {name: (folder / p.expanduser()).resolve() for name, p in self.files().items()}
+        absolute = {  # `Path.expanduser` fails on a name that merely begins with a tilde
+            name: (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111
+            for name, path in self.files().items()
+        }
         return self.model_copy(update=absolute)
 
 

@@ -1,5 +1,8 @@
 import json
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -77,6 +80,22 @@ def test_a_fault_in_the_file_is_named(tmp_path, saved, said):
     (file := tmp_path / "site.toml").write_bytes(saved)
     with pytest.raises(LittermapError, match=rf"site\.toml.*{said}"):
         read_settings(file)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, file names are always Unicode")
+def test_a_path_that_the_locale_cannot_spell_is_named(tmp_path):
+    (tmp_path / "littermap.toml").write_text("dem = 'Z\u00fcrich.tif'", "utf-8")
+    in_ascii = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    command = [sys.executable, "-c", "from pipeline.cli.main import main; main()", "run"]
+    command += [folder_of_files(tmp_path / "park"), "--out", tmp_path / "out"]
+    said = subprocess.run(command, env=in_ascii, capture_output=True, text=True).stderr
+    assert re.match(r"littermap: .*littermap\.toml: 'dem'.*PYTHONUTF8=1", said)
+
+
+def test_a_tilde_that_is_nobodys_home_is_a_missing_file(tmp_path):
+    (file := tmp_path / "site.toml").write_text("dem = '~old heights.tif'")
+    with pytest.raises(LittermapError, match=r"old heights\.tif does not exist"):
+        read_settings(file).require_files()
 
 
 def test_words_may_be_in_any_case():
