@@ -173,6 +173,27 @@ def test_a_gimbals_own_attitude_is_not_the_airframes(tmp_path):
     assert looks_to(pose_at(read_track(path), NOON + 0.1)) == near(*TOP_EAST)
 
 
+@pytest.mark.parametrize(("component", "device"), [(1, 2), (dialect.MAV_COMP_ID_GIMBAL2, 0)])
+def test_a_second_gimbal_is_not_mixed_with_the_first(tmp_path, component, device):
+    level = MAV.gimbal_device_attitude_status_encode(0, 0, 0, 0, [1, 0, 0, 0], 0, 0, 0, 0)
+    level.gimbal_device_id = device
+    second = level.pack(dialect.MAVLink(None, 1, component))
+    path = tlog(tmp_path / "a.tlog", position(), FACING_EAST, gimbal_device(0))
+    path.write_bytes(path.read_bytes() + tlog_record(NOON + 0.1, second))
+    assert looks_to(pose_at(read_track(path), NOON + 0.1)) == near(*TOP_EAST)
+
+
+@pytest.mark.parametrize("kind", [dialect.MAV_TYPE_ANTENNA_TRACKER, dialect.MAV_TYPE_GCS])
+def test_a_position_from_the_ground_is_not_the_aircrafts(tmp_path, kind):
+    heartbeat, station = MAV.heartbeat_encode(kind, 0, 0, 0, 0), dialect.MAVLink(None, 2, 1)
+    ground = tlog(tmp_path / "ground.tlog", heartbeat, *[position(46)] * 3, sender=station)
+    # A computer on board may call itself a ground station, under the aircraft's system number.
+    on_board = tlog(tmp_path / "on board.tlog", heartbeat, sender=dialect.MAVLink(None, 1, 191))
+    path = tlog(tmp_path / "a.tlog", position(47))
+    path.write_bytes(b"".join(one.read_bytes() for one in (ground, on_board, path)))
+    assert read_track(path).places[:, 1].tolist() == [47]
+
+
 def test_a_tlog_is_read_across_damage_versions_signing_and_other_aircraft(tmp_path):
     signer = dialect.MAVLink(None, 1, 1)
     signer.signing.secret_key, signer.signing.sign_outgoing = bytes(32), True

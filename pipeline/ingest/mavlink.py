@@ -18,13 +18,14 @@ from pipeline.ingest.track import Place, Track, Turn, place_rows, turn_rows
 
 # The newest kind first. Without any, the camera is taken to be fixed, looking down.
 _GIMBALS = ("GIMBAL_DEVICE_ATTITUDE_STATUS", "MOUNT_ORIENTATION", "MOUNT_STATUS", "MNT")
-_WANTED = ("GLOBAL_POSITION_INT", "GPS_RAW_INT", "ATTITUDE", *_GIMBALS[:3])
+_WANTED = ("HEARTBEAT", "GLOBAL_POSITION_INT", "GPS_RAW_INT", "ATTITUDE", *_GIMBALS[:3])
 _IDS = [getattr(dialect, f"MAVLINK_MSG_ID_{name}") for name in _WANTED]
 # Some gimbals send their own angles as ATTITUDE, under the aircraft's system number.
 _GIMBAL_COMPONENTS = {
     dialect.MAV_COMP_ID_GIMBAL,
     *range(dialect.MAV_COMP_ID_GIMBAL2, dialect.MAV_COMP_ID_GIMBAL6 + 1),
 }
+_ON_THE_GROUND = (dialect.MAV_TYPE_ANTENNA_TRACKER, dialect.MAV_TYPE_GCS)
 # A .tlog is packets, each after the microseconds at which it came. Looking for the wanted ones,
 # and trusting their checksums, is quicker than pymavlink's reader and steps over any damage.
 _RECORD = re.compile(
@@ -37,22 +38,41 @@ _RECORD = re.compile(
 )
 
 
+class Ground:
+    """Antenna trackers and ground stations, which send positions of their own."""
+
+    def __init__(self) -> None:
+        self._senders: set[tuple[int, int]] = set()
+
+    def sent(self, message: Any) -> bool:
+        """Known from a sender's first heartbeat on."""
+        if message.get_type() == "HEARTBEAT" and message.type in _ON_THE_GROUND:
+            self._senders.add(sender_of(message))
+        return sender_of(message) in self._senders
+
+
+def sender_of(message: Any) -> tuple[int, int]:
+    return message.get_srcSystem(), message.get_srcComponent()
+
+
 class Readings:
     """One aircraft's positions and angles, or only the latest `most` of each kind."""
 
     def __init__(self, most: int | None = None) -> None:
         self.places: deque[Place] = deque(maxlen=most)
         self._airframe: deque[Turn] = deque(maxlen=most)
-        self._gimbals: dict[str, deque[tuple[Turn, bool]]] = defaultdict(lambda: deque(maxlen=most))
+        self._gimbals: dict[tuple[int, ...], deque[tuple[Turn, bool]]]
+        self._gimbals = defaultdict(lambda: deque(maxlen=most))
         self._has_fix = True
 
     def add_airframe(self, seconds: float, yaw: float, pitch: float, roll: float) -> None:
         self._airframe.append(Turn(seconds, yaw, pitch, roll, -90, AIRFRAME_SIGMA_DEG))
 
-    def add_gimbal(self, kind: str, turn: Turn, from_north: bool) -> None:
+    def add_gimbal(self, kind: str, turn: Turn, from_north: bool, *which: int) -> None:
+        """Of several gimbals, the one with the lowest numbers in `which` is used."""
         # With no mount fitted, ArduPilot reports zeros.
         if any(turn[1:5]) and isfinite(turn.pitch_deg + turn.roll_deg):
-            self._gimbals[kind].append((turn, from_north))
+            self._gimbals[_GIMBALS.index(kind), *which].append((turn, from_north))
 
     def hear(self, seconds: float, message: Any) -> None:
         kind = message.get_type()
@@ -66,16 +86,18 @@ class Readings:
         elif kind == "ATTITUDE" and message.get_srcComponent() not in _GIMBAL_COMPONENTS:
             self.add_airframe(seconds, *map(degrees, (message.yaw, message.pitch, message.roll)))
         elif kind in _GIMBALS:
-            self.add_gimbal(kind, *_gimbal(seconds, message))
+            which = message.get_srcComponent(), getattr(message, "gimbal_device_id", 0)
+            self.add_gimbal(kind, *_gimbal(seconds, message), *which)
 
     def track(self) -> Track | None:
         if not len(places := place_rows(self.places)):
             return None
         airframe = turn_rows(self._airframe)
-        if not (kind := next((kind for kind in _GIMBALS if kind in self._gimbals), None)):
+        if not self._gimbals:
             return Track(places, airframe)
-        turns = np.array([turn for turn, _ in self._gimbals[kind]])
-        from_nose = np.array([not from_north for _, from_north in self._gimbals[kind]])
+        gimbal = self._gimbals[min(self._gimbals)]
+        turns = np.array([turn for turn, _ in gimbal])
+        from_nose = np.array([not from_north for _, from_north in gimbal])
         times, headings = airframe[np.isfinite(airframe[:, 1]), :2].T
         turns[from_nose, 1] += (
             np.interp(turns[from_nose, 0], times, np.unwrap(headings, period=360)) % 360
@@ -112,9 +134,11 @@ def tlog_record(seconds: float, packet: bytes) -> bytes:
 def read_tlog(path: Path) -> Track:
     """Of the aircraft that sent the most positions, if the link carried several."""
     aircraft: dict[int, Readings] = defaultdict(Readings)
+    ground = Ground()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for seconds, message in _messages(data):
-            aircraft[message.get_srcSystem()].hear(seconds, message)
+            if not ground.sent(message):
+                aircraft[message.get_srcSystem()].hear(seconds, message)
     if track := max(aircraft.values(), key=lambda one: len(one.places), default=Readings()).track():
         return track
     raise LittermapError(

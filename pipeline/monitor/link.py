@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from pipeline.ingest.mavlink import Readings
+from pipeline.ingest.mavlink import Ground, Readings, sender_of
 from pipeline.ingest.track import Track
 from pipeline.monitor.feed import Frame
 from pipeline.monitor.recording import Recording
@@ -46,7 +46,8 @@ class Link:
         self.address, self._offset_s, self._recording = address, offset_s, recording
         self._lock = threading.Lock()
         self._readings = Readings(_RECORDS_KEPT)
-        self._aircraft: int | None = None
+        self._ground = Ground()
+        self._aircraft: tuple[int, int] | None = None
         self.heard_s: float | None = None
         self.fault = ""
 
@@ -79,9 +80,15 @@ class Link:
                 self._hear(last_s, message)
 
     def _hear(self, seconds: float, message: Any) -> None:
+        if self._ground.sent(message):
+            if sender_of(message) == self._aircraft:  # its position came before its heartbeat
+                with self._lock:
+                    self._aircraft, self._readings = None, Readings(_RECORDS_KEPT)
+            return
         if self._aircraft is None and message.get_type() == "GLOBAL_POSITION_INT":
-            self._aircraft = message.get_srcSystem()
-        if message.get_srcSystem() == self._aircraft:  # a radio goes on reporting on itself
+            self._aircraft = sender_of(message)
+        # A radio goes on reporting on itself.
+        if self._aircraft and message.get_srcSystem() == self._aircraft[0]:
             self.heard_s = seconds
             with self._lock:
                 self._readings.hear(seconds, message)
