@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import av
 import numpy as np
 import pytest
+from pymavlink.dialects.v20 import ardupilotmega as dialect
 from scipy.spatial import KDTree
 
 from pipeline.cache import Cache
@@ -226,6 +227,44 @@ def test_a_serial_port_is_heard_although_its_name_has_a_colon(tmp_path):
     os.close(radio)
     os.close(port)
     assert link.heard_s
+
+
+def test_a_link_passes_over_an_antenna_tracker_that_spoke_first(tmp_path):
+    tracker = dialect.MAVLink(None, 2, 1)
+    place = tracker.global_position_int_encode(0, 10**7, 10**7, 0, 0, 0, 0, 0, 0)
+    heartbeat = tracker.heartbeat_encode(dialect.MAV_TYPE_ANTENNA_TRACKER, 0, 0, 0, 0)
+    packets = [message.pack(tracker) for message in (place, heartbeat, place)]
+    with socket.create_server((LOOPBACK, 0)) as server:
+        server.settimeout(60)
+        link = Link(f"tcp:{LOOPBACK}:{server.getsockname()[1]}", 0, Recording(tmp_path))
+        (thread := threading.Thread(target=link.run, args=[stop := threading.Event()])).start()
+        with server.accept()[0] as connection:
+            connection.sendall(b"".join([*packets, *mavlink_packets(CRUISE.logged(0), 0)]))
+            connection.shutdown(socket.SHUT_WR)
+            connection.recv(1)  # it hangs up once it has read everything
+        stop.set()
+    thread.join()
+    track, _ = link.at(SimpleNamespace(due_s=0))
+    assert track.places[:, 1].round().tolist() == [47]
+
+
+def test_a_still_picture_is_shown_whole_in_a_smaller_window(qt):
+    qt.application()
+    pixels, view = np.zeros((360, 640, 3), np.uint8), qt.Picture()
+    pixels[:40, :40] = 255
+    view.resize(640, 360)
+    view.show_pixels(pixels)
+    view.resize(320, 180)
+    assert view.grab().toImage().pixelColor(5, 5).name() == "#ffffff"
+
+
+def test_an_items_number_shows_on_white_ground_at_the_top_of_the_picture(qt):
+    qt.application()
+    boxes, view = SimpleNamespace(corners=np.array([[100.0, 0, 140, 40]])), qt.Picture()
+    view.resize(320, 180)
+    white = np.full((180, 320, 3), 255, np.uint8)
+    view.show_finding(SimpleNamespace(pixels=white, boxes=boxes, numbers=[7]))
+    assert np.frombuffer(view.grab().toImage().constBits().tobytes(), np.uint8).min() < 128
 
 
 def test_a_recording_that_fails_is_an_alarm_and_not_a_crash(made, tmp_path):

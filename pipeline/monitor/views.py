@@ -41,19 +41,25 @@ class Picture(QWidget):
             if self._pixels is None:
                 return
             height, width, _ = self._pixels.shape
-            painter.translate((self.width() - width) // 2, (self.height() - height) // 2)
             image = QImage(self._pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-            painter.drawImage(0, 0, image)
+            width, height = self.fitted(width, height)  # it may have been resized since the frame
+            painter.translate((self.width() - width) // 2, (self.height() - height) // 2)
+            painter.drawImage(QRectF(0, 0, width, height), image)
             if found := self._found:
                 corners = found.boxes.corners * width / found.pixels.shape[1]
+                corners += _BOX_MARGIN_PX * np.array([-1, -1, 1, 1])
                 for (x0, y0, x1, y1), number in zip(corners.tolist(), found.numbers, strict=True):
-                    margin = _BOX_MARGIN_PX
-                    box = QRectF(x0, y0, x1 - x0, y1 - y0).adjusted(
-                        -margin, -margin, margin, margin
-                    )
-                    painter.setPen(QPen(QColor(palette.ITEM if number else palette.DOUBTFUL), 2))
-                    painter.drawRect(box)
-                    painter.drawText(box.topLeft() - QPointF(0, margin), str(number or ""))
+                    _draw_box(painter, QRectF(x0, y0, x1 - x0, y1 - y0), number)
+
+
+def _draw_box(painter: QPainter, box: QRectF, number: int | None) -> None:
+    painter.setPen(QPen(QColor(palette.ITEM if number else palette.DOUBTFUL), 2))
+    painter.drawRect(box)
+    if number:
+        label = QRectF(painter.fontMetrics().tightBoundingRect(str(number)).adjusted(-2, -2, 2, 2))
+        label.moveTo(max(box.left(), 0), max(box.top() - label.height(), 0))
+        painter.fillRect(label, QColor(palette.INK))  # or it is lost on sand and concrete
+        painter.drawText(label, Qt.AlignmentFlag.AlignCenter, str(number))
 
 
 class Map(QWidget):

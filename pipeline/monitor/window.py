@@ -27,6 +27,7 @@ from pipeline.publish import palette
 
 COLUMNS = ("Item", "Class", "Latitude", "Longitude", "Within", "Score", "Frames")
 _REFRESH_MS = 40
+_CLASS_LETTERS = 20
 _STYLES = {
     False: "padding: 6px",
     True: f"padding: 6px; font-weight: bold; color: white; background: {palette.HOTSPOT}",
@@ -110,6 +111,9 @@ def _table() -> QTableWidget:
     table = QTableWidget(0, len(COLUMNS))
     table.setHorizontalHeaderLabels(COLUMNS)
     table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    names = COLUMNS.index("Class")  # cut short, a bottle and a bag read alike
+    table.horizontalHeader().setSectionResizeMode(names, QHeaderView.ResizeMode.Interactive)
+    table.setColumnWidth(names, _CLASS_LETTERS * table.fontMetrics().averageCharWidth())
     table.verticalHeader().hide()
     table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
     table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
