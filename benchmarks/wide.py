@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.command import WORK, littermap, reference_data
-from pipeline.ingest.decode import decode
+from pipeline.ingest.decode import decode, reused_canvas
 from pipeline.parallel import in_threads
 from pipeline.simulate.flight import Simulated
 
@@ -41,7 +41,7 @@ def as_tiffs(photos: Path) -> Path:
 
 def decoding_seconds(files: list[Path]) -> float:
     start = time.perf_counter()
-    list(in_threads(lambda path: decode(path).shape, files))
+    list(in_threads(lambda path: decode(path, reused_canvas).shape, files))
     return time.perf_counter() - start
 
 

@@ -13,7 +13,7 @@ from pipeline.detect.search import Search
 from pipeline.errors import UnusablePhoto
 from pipeline.geometry.features import WORKING_SIDE_PX, Features, find_features
 from pipeline.geometry.photo import Photo
-from pipeline.ingest.decode import decode, encode_jpeg, reduced
+from pipeline.ingest.decode import decode, encode_jpeg, reduced, reused_canvas
 from pipeline.parallel import in_threads
 
 _COARSEST_PREVIEW_M = 0.1
@@ -78,7 +78,7 @@ def _examine(job: Job, cache: Cache) -> str | None:
     if not (missing := job.missing(cache)):
         return None
     try:
-        pixels = decode(job.path)
+        pixels = decode(job.path, reused_canvas)
     except UnusablePhoto as reason:
         return str(reason)
     if job.preview_factor and missing & {Features, Preview}:

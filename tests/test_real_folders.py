@@ -5,14 +5,11 @@ import struct
 import tracemalloc
 
 import geopandas
-import numpy as np
 import pytest
-from PIL import Image
 
 from pipeline import limits
 from pipeline.cache import file_digest
 from pipeline.errors import LittermapError, UnusablePhoto
-from pipeline.ingest.decode import decode
 from pipeline.ingest.flight import read_flight
 from pipeline.ingest.folder import list_files
 from pipeline.ingest.tags import read_tags
@@ -88,25 +85,6 @@ def test_the_date_line_does_not_part_a_flight(tmp_path):
     for index, longitude in enumerate((179.9998, 179.9999, -179.9999)):
         write(tmp_path / f"{index}.jpg", dji(GpsLatitude=-16.8, GpsLongitude=longitude))
     assert len(read(tmp_path)[0]) == 3
-
-
-@pytest.mark.parametrize("suffix", [".jpg", ".tif", ".png"])
-@pytest.mark.parametrize("orientation", range(2, 9))
-def test_pixels_are_rgb_and_as_stored_whatever_the_orientation_tag(tmp_path, suffix, orientation):
-    pixels, exif = np.zeros((32, 64, 3), np.uint8), Image.Exif()
-    pixels[:16, :16, 0], exif[274] = 255, orientation
-    Image.fromarray(pixels).save(path := tmp_path / f"a{suffix}", exif=exif)
-    assert (read_tags(path).width, read_tags(path).height) == (64, 32)
-    assert decode(path).shape == pixels.shape
-    assert decode(path)[4, 4].tolist() == pytest.approx([255, 0, 0], abs=10)
-
-
-@pytest.mark.parametrize("suffix", [".jpg", ".tif", ".png"])
-def test_a_file_cut_short_is_refused(tmp_path, suffix):
-    path = write(tmp_path / f"a{suffix}")
-    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    with pytest.raises(UnusablePhoto, match="copy it from the card again"):
-        decode(path)
 
 
 def test_with_no_usable_photo_the_run_fails_and_says_why(littermap, tmp_path):

@@ -15,7 +15,7 @@ from pipeline.detect.search import Search
 from pipeline.errors import LittermapError, UnusablePhoto
 from pipeline.geometry.camera import central_gsd_m
 from pipeline.geometry.photo import LEAST_HEIGHT_M
-from pipeline.ingest.decode import decode
+from pipeline.ingest.decode import decode, reused_canvas
 from pipeline.ingest.folder import PHOTO_SUFFIXES, list_files, name_within
 from pipeline.ingest.makers import tagged_pose
 from pipeline.ingest.optics import tagged_lens
@@ -39,8 +39,8 @@ def detect_images(
 
     def work(path: Path) -> tuple[Tags, NamedBoxes] | UnusablePhoto:
         try:
-            tags = read_tags(path)
-            return tags, find_named(search, decode(path), _tagged_gsd_m(tags) or gsd_m)
+            tags, pixels = read_tags(path), decode(path, reused_canvas)
+            return tags, find_named(search, pixels, _tagged_gsd_m(tags) or gsd_m)
         except UnusablePhoto as reason:
             return reason
 

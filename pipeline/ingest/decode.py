@@ -1,49 +1,67 @@
 """The one decoder: RGB, in the pixels of the file as stored, whatever its orientation tag says."""
 
 import io
+import re
+import threading
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import ExifTags
-from PIL.TiffImagePlugin import TiffImageFile
+from PIL import Image
 
 from pipeline.arrays import Pixels
 from pipeline.errors import UnusablePhoto
 
+# Gives the array to decode into, from its height and width.
+Canvas = Callable[[int, int], Pixels]
+
 _DAMAGED = "its picture is damaged or cut short; copy it from the card again"
-cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # it warns of each unknown tag
+_LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we give the reason ourselves
+_this_thread = threading.local()
 
 
-def decode(path: Path) -> Pixels:
+def new_canvas(height: int, width: int) -> Pixels:
+    return np.empty((height, width, 3), np.uint8)
+
+
+def reused_canvas(height: int, width: int) -> Pixels:
+    """The thread's next photo overwrites it. Clearing new memory would take a fifth of a decode."""
+    if not hasattr(_this_thread, "pixels") or _this_thread.pixels.shape[:2] != (height, width):
+        _this_thread.pixels = new_canvas(height, width)
+    pixels: Pixels = _this_thread.pixels
+    return pixels
+
+
+def decode(path: Path, canvas: Canvas = new_canvas) -> Pixels:
     data = path.read_bytes()
-    if data.startswith(b"\xff\xd8"):
-        return _decode_jpeg(data)
+    try:
+        if data.startswith(b"\xff\xd8"):
+            return _decode_jpeg(data, canvas)
+        if data.startswith((b"II", b"MM")):
+            from pipeline.ingest.tiff import decode_tiff  # JPEGs need not wait for GDAL
+
+            return decode_tiff(data, canvas)
+    except (OSError, ValueError):
+        raise UnusablePhoto(_DAMAGED) from None
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if pixels is None:
         raise UnusablePhoto(_DAMAGED)
-    return _turned_back(pixels, data) if data.startswith((b"II", b"MM")) else pixels
+    return pixels
 
 
-def _turned_back(pixels: Pixels, tiff: bytes) -> Pixels:
-    """OpenCV applies a TIFF's orientation tag even when told not to."""
-    orientation = TiffImageFile(io.BytesIO(tiff)).tag_v2.get(ExifTags.Base.Orientation)
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    flipped = {2: (1,), 3: (0, 1), 4: (0,), 6: (0,), 7: (0, 1), 8: (1,)}.get(orientation or 1, ())
-    return np.ascontiguousarray(np.flip(pixels, flipped))
-
-
-def _decode_jpeg(data: bytes) -> Pixels:
+def _decode_jpeg(data: bytes, canvas: Canvas) -> Pixels:
     try:
-        pixels: Pixels = simplejpeg.decode_jpeg(data)
+        pixels = canvas(*simplejpeg.decode_jpeg_header(data)[:2])
+        simplejpeg.decode_jpeg(data, buffer=pixels)
     except ValueError as error:
-        # Some cameras pad between segments, which harms no pixel.
-        if "extraneous bytes" not in str(error):
-            raise UnusablePhoto(_DAMAGED) from None
-        pixels = simplejpeg.decode_jpeg(data, strict=False)
+        if _LOST_PIXELS.search(str(error)):
+            raise
+        # TurboJPEG also stops at oddities that harm no pixel, such as padding between segments.
+        return np.array(Image.open(io.BytesIO(data), formats=["JPEG"]).convert("RGB"))
     return pixels
 
 
