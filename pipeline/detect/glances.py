@@ -17,8 +17,8 @@ Look = Callable[[Windows, float], tuple[Ints, Boxes]]
 _SURE, _NEAR_BONUS = 5.0, 2.0
 _NEAR_CELLS = 21
 _GLANCE_PX = 64
-_WIDER_PX = np.array([96, 160, 224, 352, 576, 1088])
-_FOLLOWED_SHARE = 0.3  # of the lowest score: a part of a thing scores less than the whole
+_WIDER_PX = np.array([128, 192, 352, 576, 1088])
+_FOLLOWED_SHARE = 0.3  # of the lowest score: the part that a glance shows scores less
 _ROOM_PX = 5
 _MOST_FILLED = 0.7  # of a window's side, or the detector sees too little of the ground round it
 _SHOWN_SHARE = 0.8
@@ -47,7 +47,8 @@ def followed_up(
     glances: Windows, look: Look, least_score: float, largest_px: float, size: tuple[int, int]
 ) -> Boxes:
     """The boxes of whole things, each from a window wide enough for it."""
-    settled, waiting = _sorted_out(glances, look, least_score, size)
+    settled, waiting = _sorted_out(glances, look, _FOLLOWED_SHARE * least_score, size)
+    settled = settled[settled.scores >= least_score]
     wider = _WIDER_PX[: np.searchsorted(_WIDER_PX, largest_px / _MOST_FILLED) + 1].tolist()
     for side in wider:
         waiting = _not_among(waiting, settled)
@@ -62,10 +63,10 @@ def _sorted_out(
     windows: Windows, look: Look, least_score: float, size: tuple[int, int]
 ) -> tuple[Boxes, Boxes]:
     """The boxes that are settled, and those that need a wider look."""
-    owners, found = look(windows, _FOLLOWED_SHARE * least_score)
+    owners, found = look(windows, least_score)
     whole = windows.room_px(owners, found.corners, size).min(1) >= _ROOM_PX
     whole &= sides(found.corners).max(1) <= _MOST_FILLED * windows.width
-    return found[whole & (found.scores >= least_score)], found[~whole]
+    return found[whole], found[~whole]
 
 
 def _not_among(waiting: Boxes, settled: Boxes) -> Boxes:
