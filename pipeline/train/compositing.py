@@ -76,7 +76,9 @@ class Compositor:
         )
         self._add_clutter(rng, scene, light, rng.poisson(2.5 * crowding) * (rng.random() < 0.6))
         if self._fixtures and rng.random() < 0.4:
-            self._add_fixtures(rng, scene, light, 1 + rng.poisson(0.5 * crowding))
+            for _ in range(1 + rng.poisson(0.5 * crowding)):
+                thing = self._fixtures[rng.integers(len(self._fixtures))]
+                _paste_clear_of_litter(rng, scene, light, thing, log_uniform(rng, 35, 170), 0.8)
         count = rng.poisson((0.7 if in_place else 2.4) * crowding)
         scene = self.with_cutouts(rng, scene, gsd_m, light, count).flipped(rng)
         sides = scene.boxes[:, 2:] - scene.boxes[:, :2]
@@ -173,16 +175,7 @@ class Compositor:
             thing = self._clutter[rng.integers(len(self._clutter))]
             if rng.random() < 0.25:
                 thing = self._ground_in_the_shape_of_litter(rng)
-            length, (x, y) = log_uniform(rng, 6, 75), rng.random(2) * len(scene.pixels)
-            if not _touches(_square(x, y, length), scene.boxes.tolist()):
-                paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
-
-    def _add_fixtures(self, rng: Generator, scene: Scene, light: Light, count: int) -> None:
-        for _ in range(count):
-            thing = self._fixtures[rng.integers(len(self._fixtures))]
-            length, (x, y) = log_uniform(rng, 35, 170), rng.random(2) * len(scene.pixels)
-            if not _touches(_square(x, y, 0.8 * length), scene.boxes.tolist()):
-                paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
+            _paste_clear_of_litter(rng, scene, light, thing, log_uniform(rng, 6, 75))
 
     def _ground_in_the_shape_of_litter(self, rng: Generator) -> Pixels:
         alpha = self._cutout(rng, self._kinds[rng.integers(len(self._kinds))])[..., 3]
@@ -215,6 +208,14 @@ class Compositor:
         draw = name in self._drawn and rng.random() < _DRAWN_SHARE.get(name, _USUAL_DRAWN_SHARE)
         choices = self._drawn[name] if draw or not real else real
         return choices[rng.integers(len(choices))]
+
+
+def _paste_clear_of_litter(
+    rng: Generator, scene: Scene, light: Light, thing: Pixels, length: float, clear_share: float = 1
+) -> None:
+    x, y = rng.random(2) * len(scene.pixels)
+    if not _touches(_square(x, y, clear_share * length), scene.boxes.tolist()):
+        paste(scene.pixels, thing, (x, y), length, rng.uniform(0, 360), light)
 
 
 def _pick(rng: Generator, cumulative_odds: Floats) -> int:
