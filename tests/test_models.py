@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 from ultralytics import YOLO
+from ultralytics.nn.tasks import DetectionModel
 
 from pipeline.detect.boxes import ious
 from pipeline.detect.detector import Detector
@@ -115,6 +116,48 @@ def test_an_ultralytics_model_brings_its_own_names(
     coco = json.loads((tmp_path / "boxes.json").read_text())
     names = {category["id"]: category["name"] for category in coco["categories"]}
     assert {names[box["category_id"]] for box in coco["annotations"]} == {"kind 1"}
+
+
+def saved(network, path):
+    path.parent.mkdir(exist_ok=True)
+    torch.save({"model": network}, path)
+    return path
+
+
+def test_a_path_that_ultralytics_would_rewrite_is_read(tmp_path, monkeypatch):
+    monkeypatch.delattr("ultralytics.utils.downloads.get_github_assets")
+    path = saved(DetectionModel("yolov8n.yaml", nc=2, verbose=False), tmp_path / "O'Brien/own.pt")
+    assert open_model(path).card.names == ("0", "1")
+
+
+@pytest.mark.parametrize(("design", "fused"), [("yolov10n.yaml", False), ("yolo26n.yaml", True)])
+def test_a_model_without_suppression_gives_the_usual_table(tmp_path, design, fused):
+    network = DetectionModel(design, nc=3, verbose=False).eval()
+    network.end2end = True
+    model = open_model(saved(network.fuse() if fused else network, tmp_path / "own.pt"))
+    batch = np.zeros((1, 96, 96, 3), np.uint8)
+    assert TorchRuntime(model, "cpu").detect(batch).shape == (1, 4 + 3, 12**2 + 6**2 + 3**2)
+
+
+@pytest.mark.parametrize(
+    ("design", "channels", "fault"),
+    [("yolov8n-p6.yaml", 3, "stride of 64"), ("yolov8n.yaml", 1, "take colour")],
+)
+def test_a_network_that_cannot_take_our_tiles_is_refused(tmp_path, design, channels, fault):
+    path = saved(DetectionModel(design, channels, verbose=False), tmp_path / "own.pt")
+    with pytest.raises(LittermapError, match=fault):
+        open_model(path)
+
+
+@pytest.mark.parametrize(
+    ("note", "fault"), [({"stride": "64"}, "stride of 64"), ({"head": "RTDETRDecoder"}, "RT-DETR")]
+)
+def test_an_export_that_would_be_misread_is_refused(tmp_path, note, fault):
+    model = onnx.load(BUNDLED)
+    onnx.helper.set_model_props(model, {"task": "detect", "names": "{0: 'can'}"} | note)
+    onnx.save(model, tmp_path / "own.onnx")
+    with pytest.raises(LittermapError, match=fault):
+        open_model(tmp_path / "own.onnx")
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

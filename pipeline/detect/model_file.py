@@ -11,6 +11,7 @@ import openvino
 
 from pipeline.cache import file_digest, key_of
 from pipeline.detect.model_card import METADATA_KEY, ModelCard
+from pipeline.detect.windows import STRIDE_PX
 from pipeline.errors import LittermapError
 from pipeline.offline import CACHE_FOLDER
 from pipeline.validation import parse_json
@@ -67,16 +68,31 @@ def _opened(path: Path, digest: str) -> ModelFile:
         _, channels, height, width = (one.get_max_length() for one in graph.input(0).partial_shape)
     except (RuntimeError, ValueError):
         raise LittermapError(f"{path} is no detection model. Give an .onnx or .pt file.") from None
-    if channels != 3:
-        raise LittermapError(f"{path} does not take colour pictures. Give a model that does.")
+    require_colour(path, channels)
     notes = {
         key: graph.get_rt_info(["framework", key]).astype(str)
-        for key in (METADATA_KEY, "task", "names")
+        for key in (METADATA_KEY, "task", "head", "stride", "names")
         if graph.has_rt_info(["framework", key])
     }
     ours = notes.get(METADATA_KEY)
     card = parse_json(ModelCard, ours, str(path)) if ours else _ultralytics_card(path, notes)
-    return ModelFile(path, data, graph, card, (width, height) if min(width, height) > 0 else None)
+    fixed_size = (width, height) if min(width, height) > 0 else None
+    if not fixed_size and notes.get("stride", "").isdecimal():
+        require_stride(path, int(notes["stride"]))
+    return ModelFile(path, data, graph, card, fixed_size)
+
+
+def require_colour(path: Path, channels: int) -> None:
+    if channels != 3:
+        raise LittermapError(f"{path} does not take colour pictures. Give a model that does.")
+
+
+def require_stride(path: Path, stride_px: int) -> None:
+    """For a network that is given tiles of any size."""
+    if stride_px > STRIDE_PX:
+        raise LittermapError(
+            f"{path} has a stride of {stride_px} px. Export it to ONNX with a fixed size."
+        )
 
 
 def _converted(path: Path, digest: str) -> Path:
@@ -91,6 +107,8 @@ def _converted(path: Path, digest: str) -> Path:
 def _ultralytics_card(path: Path, notes: dict[str, str]) -> ModelCard:
     if notes.get("task", "detect") != "detect":
         raise LittermapError(f"{path} is a {notes['task']} model. Give a detection model.")
+    if notes.get("head") == "RTDETRDecoder":  # its output has YOLO's shape, but other units
+        raise LittermapError(f"{path} is an RT-DETR model. Give a YOLO detector.")
     try:
         names = ast.literal_eval(notes["names"][:1_000_000])
         return ModelCard(names=tuple(str(names[index]) for index in range(len(names))))

@@ -12,8 +12,8 @@ import onnx
 import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
-from ultralytics.nn.modules import Detect
-from ultralytics.nn.tasks import torch_safe_load
+from ultralytics.nn import tasks
+from ultralytics.nn.modules import Detect, v10Detect
 
 from pipeline.detect.model_card import (
     METADATA_KEY,
@@ -23,7 +23,7 @@ from pipeline.detect.model_card import (
     VERDICT_OUTPUT,
     ModelCard,
 )
-from pipeline.detect.model_file import ModelFile, open_model
+from pipeline.detect.model_file import ModelFile, open_model, require_colour, require_stride
 from pipeline.errors import LittermapError
 from pipeline.files import replacing
 from pipeline.train.architectures import Network
@@ -145,7 +145,9 @@ def read_checkpoint(folder: Path) -> tuple[Network, ModelCard]:
 def read_ultralytics(path: Path) -> tuple[Any, ModelCard]:
     """Only tensors and Ultralytics' own classes are unpickled."""
     try:
-        saved, _ = torch_safe_load(str(path.resolve()), safe_only=True)
+        # Its public loader rewrites some paths, such as O'Brien, and then seeks them on GitHub.
+        with tasks._SafeLoad.loading(path):
+            saved = torch.load(path, map_location="cpu", weights_only=True)
         network = (saved.get("ema") or saved["model"]).float().eval()
         head = network.model[-1]
     except (
@@ -160,8 +162,11 @@ def read_ultralytics(path: Path) -> tuple[Any, ModelCard]:
             f"{path} is damaged, or holds more than an Ultralytics model's weights. "
             "Export it to ONNX where it was trained."
         ) from error
-    if type(head) is not Detect:
-        raise LittermapError(f"{path} is no detection model. Give one trained for `detect`.")
-    if head.end2end:
-        head.end2end = False
+    if type(head) not in (Detect, v10Detect):
+        raise LittermapError(f"{path} is no YOLO detector. Give one trained for `detect`.")
+    require_colour(path, next(network.parameters()).shape[1])
+    require_stride(path, int(head.stride.max()))
+    if head.cv2 is None:  # it was fused, and kept only the branch that needs no suppression
+        head.cv2, head.cv3 = head.one2one_cv2, head.one2one_cv3
+    head.end2end = False
     return network, ModelCard(names=tuple(str(network.names[i]) for i in range(head.nc)))
