@@ -9,7 +9,7 @@ CACHE_FOLDER = user_cache_path("littermap", appauthor=False)
 
 _ENVIRONMENT = {
     "YOLO_OFFLINE": "1",
-    # So that Ultralytics neither edits the user's settings nor reports to the trackers named there.
+    # So that Ultralytics neither edits the user's settings nor uses the account named there.
     "YOLO_CONFIG_DIR": str(CACHE_FOLDER),
     "YOLO_AUTOINSTALL": "0",
     "ULTRALYTICS_SAFE_LOAD": "1",

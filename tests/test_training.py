@@ -91,6 +91,13 @@ def test_the_p2_model_adds_a_layer_of_160_by_160():
     assert (640 // Network(Design(arch="yolov5s-p2"), CLASSES).stride).tolist() == [160, 80, 40, 20]
 
 
+def test_a_design_is_not_read_from_the_working_directory(tmp_path, monkeypatch):
+    usual = size_of(arch="yolov8n")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "yolov8n.yaml").write_text("backbone: []")
+    assert size_of(arch="yolov8n") == usual
+
+
 def test_a_users_dataset_gets_the_first_papers_recipe():
     settings = TrainSettings().completed("paper")
     assert (
@@ -165,6 +172,43 @@ def test_gdma_yolo_with_plain_iou_trains_on_a_yolo_dataset(littermap, yolo_datas
     model = open_model(tmp_path / "run/model.onnx")
     assert (model.card.names, model.card.gsd_range_m) == (("flask",), pytest.approx((0.004, 0.012)))
     assert not network_of(model).design.ciou
+
+
+def test_training_tells_no_tracker_and_opens_no_pickle(
+    littermap, yolo_dataset, tmp_path, monkeypatch
+):
+    told, theirs = [], tmp_path / "run/weights/last.pt"
+    events = ("on_pretrain_routine_start", "on_val_end", "on_train_end")
+    tracker = dict.fromkeys(events, told.append)
+    monkeypatch.setattr("ultralytics.utils.callbacks.mlflow.callbacks", tracker)
+    theirs.parent.mkdir(parents=True)
+    torch.save({"model": torch.nn.Linear(1, 1)}, theirs)
+    before = theirs.read_bytes()
+    littermap("train", yolo_dataset, "--out", tmp_path / "run", "--epochs", 1, *TINY)
+    assert (told, theirs.read_bytes() == before) == ([], True)
+
+
+def test_a_diverged_epoch_is_not_saved(littermap, yolo_dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "pipeline.train.architectures.screen_loss", lambda logits, _: logits.sum() * torch.nan
+    )
+    printed = littermap("train", yolo_dataset, "--out", tmp_path, "--epochs", 2, *TINY, code=1)
+    assert "diverged in epoch 1" in printed
+    assert Checkpoint.load(tmp_path) is None
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "fault"),
+    [
+        ("--device", "gpu", "no device gpu"),
+        ("--device", "0,1", "one device"),
+        ("--learning-rate", 2, "learning_rate"),
+    ],
+)
+def test_a_setting_that_ultralytics_cannot_use_is_named(
+    littermap, yolo_dataset, tmp_path, flag, value, fault
+):
+    assert fault in littermap("train", yolo_dataset, "--out", tmp_path, flag, value, code=1)
 
 
 def test_a_bad_label_names_its_line(yolo_dataset):

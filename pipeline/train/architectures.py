@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from ultralytics.nn.tasks import DetectionModel, yaml_model_load
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils import ROOT, YAML
 
 from pipeline.train.blocks import AdaptiveNeck, GhostSpd, LiteBody, LiteHead
 from pipeline.train.losses import PlainIouLoss, PooledLoss
@@ -49,8 +50,9 @@ class Network(DetectionModel):
     model: nn.Sequential
 
     def __init__(self, design: Design, names: tuple[str, ...]) -> None:
-        base = "yolov5s.yaml" if design.arch.startswith("yolov5s") else "yolov8n.yaml"
-        config = yaml_model_load(base)
+        version, scale = ("v5", "s") if design.arch.startswith("yolov5s") else ("v8", "n")
+        # By path, since Ultralytics prefers a file of the same name in the working directory.
+        config = YAML.load(ROOT / f"cfg/models/{version}/yolo{version}.yaml") | {"scale": scale}
         if design.arch == "yolov5s-p2":
             config["head"] = _V5_P2_HEAD
         super().__init__(config, nc=len(names), verbose=False)

@@ -31,7 +31,7 @@ class TrainSettings(Design):
     crop_px: int | None = Field(None, ge=64, multiple_of=32, description="side of a crop")
     batch: int | None = Field(None, gt=1, description="crops in one step")
     optimizer: Literal["AdamW", "MuSGD", "SGD"] | None = Field(None, description="optimiser")
-    learning_rate: float | None = Field(None, gt=0, description="at the start")
+    learning_rate: float | None = Field(None, gt=0, le=1, description="at the start")
     validation_crops: int = Field(1024, gt=0, description="most crops scored after each epoch")
     mine_every: int = Field(6, ge=0, description="epochs between rounds of mining; 0 for none")
     verifier_rounds: int | None = Field(
@@ -46,7 +46,9 @@ class TrainSettings(Design):
     )
     workers: int = Field(1, ge=0, description="processes that make crops")
     threads: int | None = Field(None, gt=0, description="CPU threads for the network")
-    device: str | None = Field(None, description="cpu, mps or a CUDA index; default: the best")
+    device: str | None = Field(
+        None, description="cpu, mps or a CUDA index; default: CUDA, else cpu"
+    )
     seed: int = Field(0, ge=0, description="seeds the weights and the crops")
     validate_on: tuple[str, ...] = Field((), description="sources to validate on")
     hold_out: tuple[str, ...] = Field((), description="sources kept for testing only")

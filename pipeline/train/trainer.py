@@ -12,6 +12,7 @@ import torch
 from ultralytics.data.build import build_dataloader
 from ultralytics.models.yolo.detect import DetectionTrainer
 
+from pipeline.errors import LittermapError
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint, Weights
 from pipeline.train.compositing import Compositor, HardSpot
@@ -27,6 +28,7 @@ _MUON_AND_SGD_SHARES = (0.8, 0.15)  # from scratch, more Muon than Ultralytics' 
 class Trainer(DetectionTrainer):
     model: Any
     ema: Any
+    loss: Any
     optimizer: Any
     best_fitness: Any
 
@@ -50,7 +52,21 @@ class Trainer(DetectionTrainer):
         if settings.threads:
             torch.set_num_threads(settings.threads)
         self.model = network.to(memory_format=torch.channels_last)
-        self.add_callback("on_train_epoch_start", Trainer._begin_epoch)
+        self.callbacks.clear()  # the validator would call the trackers too
+
+    def run_callbacks(self, event: str) -> None:
+        """Ours alone: Ultralytics' report to any tracker that is installed, such as MLflow."""
+        if event == "on_train_epoch_start":
+            self._begin_epoch()
+        elif event == "on_train_epoch_end" and not self.loss.isfinite():
+            # Ultralytics would save the ruined weights, or look for its own pickle.
+            raise LittermapError(
+                f"Training diverged in epoch {self.epoch + 1}. "
+                "Start again with a lower --learning-rate and another --out."
+            )
+
+    def final_eval(self) -> None:
+        """Ultralytics would unpickle and rewrite any weights/last.pt in the folder."""
 
     def get_dataset(self) -> dict[str, Any]:
         names = self.network.names

@@ -51,6 +51,7 @@ _CANDIDATE_SCORE = 0.25
 
 def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Path:
     """Trains in `folder`, carrying on from its checkpoint if it has one, and returns the model."""
+    device = _device(settings.device or "")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="tiles-", dir=folder) as scratch:
         materials = gather(datasets, settings, Path(scratch), ("train", "val"))
@@ -69,7 +70,7 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
         network, _ = read_checkpoint(folder)
         if verifier or settings.verifier_rounds:
             sources = _sources(crops["train"], compositor)
-            card = _add_verifier(network, card, verifier, sources, settings, folder)
+            card = _add_verifier(network, card, verifier, sources, settings, folder, device)
         if network.screen and compositor and settings.screen_rounds:
             teacher, rng = _detector(network, card, settings), np.random.default_rng(settings.seed)
             sharpen_screen(network.screen, teacher, compositor, settings.screen_rounds, rng)
@@ -81,6 +82,16 @@ def train(datasets: Sequence[Path], folder: Path, settings: TrainSettings) -> Pa
         card = with_thresholds(_detector(network, card, settings), crops["val"])
         write_model(network, card, folder / MODEL_NAME)
         return folder / MODEL_NAME
+
+
+def _device(name: str) -> torch.device:
+    if "," in name:  # Ultralytics would start processes that cannot rebuild our trainer
+        raise LittermapError(f"Cannot train on {name}. Give one device.")
+    try:
+        device: torch.device = select_device(name, verbose=False)
+    except ValueError:
+        raise LittermapError(f"torch finds no device {name}. Leave --device out.") from None
+    return device
 
 
 def _as_file(network: Network, card: ModelCard) -> ModelFile:
@@ -112,6 +123,7 @@ def _add_verifier(
     sources: Sequence[Source],
     settings: TrainSettings,
     folder: Path,
+    device: torch.device,
 ) -> ModelCard:
     if not card.pooled:
         raise LittermapError("Only litter-lite takes a verifier. Leave verifier_rounds out.")
@@ -119,7 +131,6 @@ def _add_verifier(
         (verifier := Verifier(len(card.names))).start_from_imagenet()
     if settings.verifier_rounds is None:
         settings = settings.model_copy(update={"verifier_rounds": _FINE_TUNING_ROUNDS})
-    device = select_device(settings.device or "", verbose=False)
     torch.set_num_threads(settings.threads or torch.get_num_threads())
     train_verifier(verifier, _detector(network, card, settings), sources, settings, folder, device)
     network.verifier = verifier
