@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.request import getproxies
 from uuid import UUID
 
 from filelock import FileLock, Timeout
@@ -45,6 +46,7 @@ def serve(
     data: Path, out: Path, port: int | None, site: Settings, tell: Callable[[Serving], None]
 ) -> None:
     schedule = _schedule(site)
+    _bypass_proxies_on_loopback()
     logging.getLogger("prefect.runner").setLevel(logging.WARNING)  # it notes each poll while busy
     with _sole_use_of_prefect_home(), ExitStack() as stack:
         is_own = _needs_own_server(port)
@@ -82,6 +84,14 @@ def _schedule(site: Settings) -> CronSchedule:
             f"{SITE_FILE_NAME}: {error.errors()[0]['msg'].removeprefix('Value error, ')}. "
             "Write nightly_cron = '0 2 * * *' for 02:00, and timezone like 'Europe/Zurich'."
         ) from None
+
+
+def _bypass_proxies_on_loopback() -> None:
+    """Prefect's client would ask a proxy even for this machine."""
+    proxies = getproxies()  # all are restated, since one variable hides those of Windows' settings
+    if proxies.get("no") != "*":
+        proxies["no"] = ",".join(filter(None, (proxies.get("no"), *HOSTS)))
+    os.environ.update({f"{scheme}_proxy": value for scheme, value in proxies.items()})
 
 
 def _sole_use_of_prefect_home() -> AbstractContextManager[object]:

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -314,9 +315,17 @@ def test_after_a_restart_three_missed_nights_give_one_run(served):
     assert not served.deployment(NIGHTLY)["paused"]
 
 
-def test_a_schedule_fires_on_the_server_at_prefect_api_url(served, tmp_path):
-    """Last, since it takes over the deployments."""
-    second = Served(tmp_path, "nightly_cron = '* * * * * *'", PREFECT_API_URL=served.api)
+@pytest.fixture
+def dead_proxy():
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{deaf.getsockname()[1]}"
+
+
+def test_a_schedule_fires_on_the_server_at_prefect_api_url(served, dead_proxy, tmp_path):
+    """Last, since it takes over the deployments. It must not ask the proxy."""
+    environment = {"PREFECT_API_URL": served.api, "HTTP_PROXY": dead_proxy}
+    second = Served(tmp_path, "nightly_cron = '* * * * * *'", **environment)
     second.start()
     try:
         assert f"Dashboard: {served.address}" in second.printed()
