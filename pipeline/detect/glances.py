@@ -17,12 +17,18 @@ Look = Callable[[Windows, float], tuple[Ints, Boxes]]
 _SURE, _NEAR_BONUS = 5.0, 2.0
 _NEAR_CELLS = 21
 _GLANCE_PX = 64
-_WIDER_PX = np.array([128, 192, 352, 576, 1088])
+_WIDER_PX = (128, 192, 352, 576, 1088)
 _FOLLOWED_SHARE = 0.3  # of the lowest score: the part that a glance shows scores less
 _ROOM_PX = 5
 _MOST_FILLED = 0.7  # of a window's side, or the detector sees too little of the ground round it
 _SHOWN_SHARE = 0.8
 _FOLLOWING_COST = 2  # of a glance with its wider looks, against the glance alone
+
+
+def sides_px(largest_px: float) -> list[int]:
+    """Of a glance, and of each wider look up to the one that holds the largest thing."""
+    widest = np.searchsorted(_WIDER_PX, largest_px / _MOST_FILLED)
+    return [_GLANCE_PX, *_WIDER_PX[: widest + 1]]
 
 
 def where_flagged(excess: Floats, whole: Windows, size: tuple[int, int]) -> tuple[Windows, Windows]:
@@ -49,7 +55,7 @@ def followed_up(
     """The boxes of whole things, each from a window wide enough for it."""
     settled, waiting = _sorted_out(glances, look, _FOLLOWED_SHARE * least_score, size)
     settled = settled[settled.scores >= least_score]
-    wider = _WIDER_PX[: np.searchsorted(_WIDER_PX, largest_px / _MOST_FILLED) + 1].tolist()
+    wider = sides_px(largest_px)[1:]
     for side in wider:
         waiting = _not_among(waiting, settled)
         fits = (2 * sides(waiting.corners).max(1) <= side) | (side == wider[-1])

@@ -2,7 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,39 +11,75 @@ from openvino.passes import ConstantFolding, Manager
 from openvino.preprocess import PrePostProcessor
 
 from pipeline.arrays import Floats, Pixels
-from pipeline.detect.model_card import SCREEN_OUTPUT, VERDICT_OUTPUT
+from pipeline.detect.glances import sides_px
+from pipeline.detect.model_card import PATCH_PX, SCREEN_OUTPUT, VERDICT_OUTPUT
 from pipeline.detect.model_file import CORE, ModelFile
 from pipeline.detect.rounding import round_to_bytes
 from pipeline.errors import LittermapError
 from pipeline.parallel import worker_count
 
-_SHAPES_KEPT = 6
+Shape = tuple[int, ...]
+
+_DETECTOR_OUTPUT = 0
+_CALL_PX = 256 * 256  # fewer pixels at once waste time in the call, and more in the padding
+_NETWORKS_KEPT = 12
 
 
 class OpenVinoRuntime:
+    """A network of fixed shape reads pixels where they lie, and is faster by a fifth to a half."""
+
     tile_px = 1088
-    batch_px = 150_000
+    batch_px = 8 * _CALL_PX
     screens_first = True
 
     def __init__(self, model: ModelFile, exact: bool) -> None:
         # Its table of types is built on first use, and two threads that do so together deadlock.
         openvino.Type.u8.to_dtype()
-        self._classes, self._path, self._graph = len(model.card.names), model.path, model.graph
-        self._ranges = {} if exact else model.card.ranges
+        card, self._path, self._graph = model.card, model.path, model.graph
+        self._classes, self._ranges = len(card.names), {} if exact else card.ranges
         self._config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
         if exact or self._ranges:
             self._config["INFERENCE_PRECISION_HINT"] = "f32"
-        pool = ThreadPoolExecutor()  # so that the first photo is screened meanwhile
-        self._detector = pool.submit(self._compiled, 0)
-        if model.card.candidate_score is not None:
-            self._verifier = pool.submit(self._compiled, VERDICT_OUTPUT)
-        pool.shutdown(wait=False)
-        self._fixed_batch = self._graph.input(0).partial_shape[0].get_max_length()
-        # Only with a fixed shape are pixels read where they lie, which halves the screen's time.
-        self._screen_for = lru_cache(_SHAPES_KEPT)(partial(self._compiled, SCREEN_OUTPUT))
-        self._compiling = threading.Lock()
+        self._fixed_size = model.fixed_size
+        self._fixed_batch = max(0, self._graph.input(0).partial_shape[0].get_max_length())
+        self._asking = threading.Lock()
+        pool = ThreadPoolExecutor()
+        self._network = lru_cache(_NETWORKS_KEPT)(
+            lambda *which: pool.submit(self._compiled, *which)
+        )
+        if card.screen_logit is not None and not exact:  # so that the screen compiles meanwhile
+            for side in sides_px(card.size_range_px[1]):
+                self._network(_DETECTOR_OUTPUT, self._detector_shape((side, side, 3)))
+        if card.candidate_score is not None:
+            self._network(VERDICT_OUTPUT, _call_shape((PATCH_PX, PATCH_PX, 3)))
 
-    def _compiled(self, output: int | str, shape: tuple[int, ...] | None = None) -> "_Network":
+    def detect(self, batch: Pixels) -> Floats:
+        shape = self._detector_shape(batch.shape[1:])
+        return self._standard(self._run(_DETECTOR_OUTPUT, shape, batch))
+
+    def screen(self, batch: Pixels) -> Floats:
+        return self._run(SCREEN_OUTPUT, batch.shape, batch)
+
+    def verify(self, batch: Pixels) -> Floats:
+        return self._run(VERDICT_OUTPUT, _call_shape(batch.shape[1:]), batch)
+
+    def _detector_shape(self, picture: Shape) -> Shape:
+        if self._fixed_size:
+            return (self._fixed_batch or 1, *picture)
+        if self._fixed_batch or picture[0] * picture[1] > _CALL_PX:
+            return (self._fixed_batch or 1, -1, -1, 3)  # tiles come in too many sizes to fix each
+        return _call_shape(picture)
+
+    def _run(self, output: int | str, shape: Shape, batch: Pixels) -> Floats:
+        with self._asking:
+            compiling = self._network(output, shape)
+        network, step = compiling.result(), shape[0]
+        calls = [batch[start : start + step] for start in range(0, len(batch), step)]
+        if len(calls[-1]) < step:
+            calls[-1] = np.resize(calls[-1], (step, *batch.shape[1:]))
+        return np.concatenate([network(call) for call in calls])[: len(batch)]
+
+    def _compiled(self, output: int | str, shape: Shape) -> "_Network":
         try:
             network = part_of(self._graph, output)
             if self._ranges:
@@ -51,21 +87,6 @@ class OpenVinoRuntime:
             return _Network(network, shape, self._config)
         except (RuntimeError, KeyError) as error:
             raise LittermapError(f"OpenVINO cannot run {self._path}. Export it again.") from error
-
-    def detect(self, batch: Pixels) -> Floats:
-        detector = self._detector.result()
-        if self._fixed_batch > 0:
-            alone = (np.repeat(one[None], self._fixed_batch, 0) for one in batch)
-            return self._standard(np.stack([detector(one)[0] for one in alone]))
-        return self._standard(detector(batch))
-
-    def screen(self, batch: Pixels) -> Floats:
-        with self._compiling:
-            screen = self._screen_for(batch.shape)
-        return screen(batch)
-
-    def verify(self, batch: Pixels) -> Floats:
-        return self._verifier.result()(batch)
 
     def _standard(self, output: Floats) -> Floats:
         if output.ndim == 3 and output.shape[1] == 4 + self._classes:
@@ -76,6 +97,10 @@ class OpenVinoRuntime:
         low, high, scores, classes = np.split(output, [2, 4, 5], axis=2)
         table = [(low + high) / 2, high - low, scores * (classes == np.arange(self._classes))]
         return np.concatenate(table, axis=2).transpose(0, 2, 1)
+
+
+def _call_shape(picture: Shape) -> Shape:
+    return (_CALL_PX // (picture[0] * picture[1]), *picture)
 
 
 def part_of(graph: Any, output: int | str) -> Any:
@@ -92,7 +117,7 @@ def part_of(graph: Any, output: int | str) -> Any:
 class _Network:
     """Takes RGB bytes, from any thread."""
 
-    def __init__(self, network: Any, shape: tuple[int, ...] | None, config: dict[str, Any]) -> None:
+    def __init__(self, network: Any, shape: Shape, config: dict[str, Any]) -> None:
         steps = PrePostProcessor(network)
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(
             openvino.Layout("NHWC")
@@ -101,8 +126,7 @@ class _Network:
         steps.input().preprocess().convert_element_type().scale(255.0)
         steps.output().tensor().set_element_type(openvino.Type.f32)
         network = steps.build()
-        if shape:
-            network.reshape(list(shape))
+        network.reshape(list(shape))
         self._compiled = CORE.compile_model(network, "CPU", config)
         self._threads = threading.local()
 
