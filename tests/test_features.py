@@ -24,7 +24,8 @@ def test_a_spot_is_found_between_pixels_and_in_the_whole_photo(sigma_px, contras
     found = find_features(in_colour(128 + contrast * spot), 4)
     nearest = np.hypot(*(found.xy - (283.2, 120.8)).T).argmin()
     assert found.xy[nearest] == pytest.approx((283.2, 120.8), abs=0.3)
-    assert found.bright[nearest] == (contrast > 0)
+    (bright, _), _ = found.bright_and_dark
+    assert (nearest in bright) == (contrast > 0)
 
 
 @pytest.mark.parametrize(("turn_deg", "zoom"), [(37, 1), (180, 1), (-100, 1.5)])

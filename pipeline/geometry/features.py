@@ -1,11 +1,12 @@
 """The spots in a photo by which it is recognised in its neighbours."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from pipeline.arrays import Bools, Floats, Ints, Pixels
+from pipeline.arrays import Floats, Ints, Pixels
 from pipeline.geometry.blobs import FINEST_SIGMA_PX, LEVELS_PER_OCTAVE, find_blobs
 
 WORKING_SIDE_PX = 1280  # positions are about as exact as a pixel of a photo this long
@@ -22,10 +23,13 @@ class Features:
     xy: Floats  # in the pixels of the whole photo
     descriptors: Ints
 
-    @property
-    def bright(self) -> Bools:
-        """Whether each is brighter than what lies round it."""
-        return np.asarray(self.descriptors @ _INWARD.ravel() > 0)
+    @cached_property
+    def bright_and_dark(self) -> list[tuple[Ints, Floats]]:
+        """The rows of each kind of spot, and their descriptors as unit vectors."""
+        counts = self.descriptors.astype(np.float32)
+        bright = counts @ _INWARD.ravel() > 0
+        units = np.sqrt(counts / np.maximum(counts.sum(1, keepdims=True), 1))
+        return [(np.flatnonzero(kind), units[kind]) for kind in (bright, ~bright)]
 
 
 def find_features(preview: Pixels, factor: int) -> Features:

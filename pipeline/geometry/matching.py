@@ -86,25 +86,21 @@ def on_the_plane(camera: Camera, pixels: Floats) -> Floats:
 
 def alike(first: Features, second: Features) -> Ints:
     """Rows of (feature of the first, feature of the second) that look the same."""
-    pairs, brights = [], (first.bright, second.bright)
-    for kind in (True, False):  # a bright spot stays bright, which halves the work
-        a, b = (np.flatnonzero(bright == kind) for bright in brights)
-        found = _best_for_each_other(first.descriptors[a], second.descriptors[b])
+    pairs = []
+    # A bright spot stays bright, which halves the work.
+    for (a, ours), (b, theirs) in zip(first.bright_and_dark, second.bright_and_dark, strict=True):
+        found = _best_for_each_other(ours, theirs)
         pairs.append(np.c_[a[found[:, 0]], b[found[:, 1]]])
     # Small, since a flight's matches are all held at once.
     return np.vstack(pairs).astype(np.min_scalar_type(max(len(first.xy), len(second.xy))))
 
 
-def _best_for_each_other(first: Ints, second: Ints) -> Ints:
+def _best_for_each_other(first: Floats, second: Floats) -> Ints:
     """Pairs in which each is the other's best, and clearly better than the next."""
     if min(len(first), len(second)) < 2:
         return np.empty((0, 2), int)
-    a, b = (
-        np.sqrt(d / np.maximum(d.sum(1, keepdims=True, dtype=np.float32), 1))
-        for d in (first, second)
-    )
-    likeness = a @ b.T
-    rows, best = np.arange(len(a)), likeness.argmax(1)
+    likeness = first @ second.T
+    rows, best = np.arange(len(first)), likeness.argmax(1)
     top = likeness[rows, best]
     mutual = top >= likeness.max(0)[best]
     likeness[rows, best] = 0
