@@ -18,6 +18,9 @@ _ENVIRONMENT = {
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "DO_NOT_TRACK": "1",
     "PROJ_NETWORK": "OFF",
+    # GDAL follows addresses inside files, and has no switch. It cannot use a proxy of this kind.
+    "GDAL_HTTP_PROXY": "offline://",
+    "GDAL_HTTPS_PROXY": "offline://",
 }
 
 
