@@ -23,13 +23,14 @@ RETRY_DELAYS_S = [5.0, 60.0]
 
 
 def _run_name() -> str:
-    return str(flow_run.parameters.get("name") or Path(flow_run.parameters["folder"]).name)
+    return str(flow_run.parameters.get("name") or Path(str(flow_run.parameters["folder"])).name)
 
 
 @flow(name="process-mission", flow_run_name=_run_name, persist_result=False)
 def process_mission(
-    folder: str,
-    name: str | None = None,
+    # Prefect's command line turns a name like 20260501 into a number.
+    folder: str | int,
+    name: str | int | None = None,
     # Not typed as Settings: the dashboard's form would fill in, and so override, every default.
     settings: dict[str, Any] | None = None,
     config: str | None = None,
@@ -52,12 +53,12 @@ def process_mission(
     """
     try:
         with showing_logs():
-            source = _located(Path(folder).expanduser(), Path(data))
+            source = _located(Path(str(folder)).expanduser(), Path(data))
             site = site_settings(source.absolute().parent, Path(data))
             overrides = layered(settings or {})
             own_file = Path(config).expanduser() if config else None
             request = mission.Request(
-                source, Path(out), name or None, own_file, overrides, forget, site
+                source, Path(out), str(name) if name else None, own_file, overrides, forget, site
             )
             with _examiner(layered(site.given(), overrides.given())) as examine:
                 run = mission.process_mission(request, _as_task, examine)

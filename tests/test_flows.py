@@ -147,6 +147,12 @@ def test_a_passing_fault_is_retried_and_bad_input_is_not(flows, parameters, monk
     assert "use 'height_m'" in state.message
 
 
+def test_a_folder_named_by_its_date_may_arrive_as_a_number(flows, parameters, small_flight):
+    copy_of(small_flight, Path(parameters["data"]) / "20260501")
+    flows.mission.process_mission(**parameters | {"folder": 20260501, "name": 7})
+    assert_sound(Path(parameters["out"]) / "7")
+
+
 @pytest.mark.parametrize(("winerror", "passing"), [(64, True), (32, True), (5, False)])
 def test_windows_codes_tell_a_lost_share_from_a_refusal(flows, winerror, passing):
     error = PermissionError(errno.EACCES, "")
