@@ -5,9 +5,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pipeline import limits
 from pipeline.cache import Cache, file_stamp, key_of
 from pipeline.detect.model_file import model_digest
-from pipeline.ingest.folder import INPUT_SUFFIXES, list_files
+from pipeline.ingest.folder import INPUT_SUFFIXES, RAW_SUFFIXES, VIDEO_SUFFIXES, list_files
 from pipeline.review.verdicts import Review
 from pipeline.settings import Settings
 
@@ -15,7 +16,9 @@ from pipeline.settings import Settings
 def fingerprint(source: Path, settings: Settings, review: Review, cache: Cache) -> str:
     """By content, so a backup tool's touch is no change. Unchanged files are not read again."""
     files = [*inputs_in(source), *filter(_has_content, _named_files(settings))]
-    contents = list(zip(map(str, files), cache.digests(source, files), strict=True))
+    read = list(filter(is_worth_reading, files))
+    digests = dict(zip(read, cache.digests(source, read), strict=True))
+    contents = [(str(path), digests.get(path) or _unread(path)) for path in files]
     model = None if settings.detections else model_digest(settings.model)
     return key_of(contents, model, settings.affecting_results(), review.digest())
 
@@ -28,12 +31,24 @@ def inputs_in(source: Path) -> list[Path]:
     return [path for path in files if os.access(path, os.R_OK)]
 
 
+def is_worth_reading(path: Path) -> bool:
+    """Not a raw file, which no run opens, nor one so large that it is likely to be refused."""
+    suffix = path.suffix.lower()
+    is_small = path.stat().st_size <= limits.TEXT_FILE_BYTES
+    return suffix in VIDEO_SUFFIXES or (is_small and suffix not in RAW_SUFFIXES)
+
+
+def _unread(path: Path) -> list[int]:
+    """Of a raw file only the name counts."""
+    return [] if path.suffix.lower() in RAW_SUFFIXES else file_stamp(path)
+
+
 def _named_files(settings: Settings) -> Iterator[Path]:
     """With their companions, since a shapefile is several files and QGIS saves to a journal."""
     for path in settings.files().values():
         yield path
         yield path.with_name(f"{path.name}-wal")
-        yield from (path.with_suffix(suffix) for suffix in (".dbf", ".prj", ".tfw"))
+        yield from (path.with_suffix(suffix) for suffix in (".cpg", ".dbf", ".prj", ".tfw"))
         if path.is_dir():
             yield from list_files(path)
 

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import time
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline import cache as cache_module
+from pipeline import limits
 from pipeline.cache import Cache
 from pipeline.detect.search import Search
 from pipeline.examination import Preview, examine_here
@@ -65,6 +67,19 @@ def test_only_changed_files_are_read_again(tmp_path, monkeypatch):
     second = cache.digests(tmp_path, [one, two])
     assert first[0] == first[1] == second[0] != second[1]
     assert read == [one, two, two]
+
+
+def test_raw_and_oversize_files_are_never_read_whole(small_flight, tmp_path, monkeypatch):
+    park, boxes = copy_of(small_flight, tmp_path / "park"), small_flight.boxes
+    largest = max(path.stat().st_size for path in (*park.iterdir(), boxes))
+    monkeypatch.setattr(limits, "TEXT_FILE_BYTES", largest)
+    monkeypatch.setattr(limits, "BYTES_PER_PHOTO", largest)
+    for name, size in {"0.dng": 20_000, "1.jpg": largest + 1, "2.srt": largest + 1}.items():
+        (park / name).write_bytes(bytes(size))
+    read, digest = set(), hashlib.file_digest
+    monkeypatch.setattr(hashlib, "file_digest", lambda f, by: read.add(f.name) or digest(f, by))
+    assert run(park, tmp_path / "out", detections=boxes).summary["photos_used"] == 9
+    assert read == set(map(str, (*park.glob("SIM_*"), boxes)))
 
 
 def test_entries_unused_for_a_month_are_pruned(tmp_path):

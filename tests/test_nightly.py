@@ -47,6 +47,8 @@ CHANGES = {
     "the model": lambda data: append(data / "model.onnx", "x"),
     "a named file": lambda data: append(data / "area.shp", "x"),
     "its companion": lambda data: append(data / "area.dbf", "x"),
+    "its encoding": lambda data: append(data / "area.cpg", "1252"),
+    "a raw file added": lambda data: append(data / "park/new.dng", "x"),
     "a site setting": lambda data: append(data / "littermap.toml", "bandwidth_m = 3"),
     "a verdict": reject_an_item,
     "a result deleted": lambda data: (data.parent / "out/park/latest/summary.json").unlink(),

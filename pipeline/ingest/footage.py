@@ -61,8 +61,8 @@ class Footage:
                 skipped.append(Skipped(name_within(self.source, path), str(reason).rstrip(".")))
         flight = Flight((), tuple(skipped))
         names: dict[str, str] = {}
-        for path in ready:
-            name, [digest] = name_within(self.source, path), identify(path, [path])
+        for path, digest in zip(ready, identify(self.source, list(ready)), strict=True):
+            name = name_within(self.source, path)
             try:
                 if names.setdefault(digest, name) != name:
                     raise UnusablePhoto(f"it is a copy of {names[digest]}")

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field
 from pipeline.cache import Cache, file_digest, file_stamp, key_of
 from pipeline.errors import LittermapError
 from pipeline.files import write_json
-from pipeline.fingerprint import inputs_in
+from pipeline.fingerprint import inputs_in, is_worth_reading
 from pipeline.ingest.folder import RESULTS_MARK, name_within
 from pipeline.publish.runs import finished_runs, latest_run
 from pipeline.review.gathering import gather_edits
@@ -193,5 +193,5 @@ def _default_names(source: Path) -> list[str]:
 def _sample(source: Path) -> dict[str, str]:
     """Two flights may well share a checklist, so only what a run reads counts."""
     inputs = [source] if source.is_file() else inputs_in(source)
-    files = [path for path in inputs if path.stat().st_size > 10_000]
+    files = [path for path in inputs if path.stat().st_size > 10_000 and is_worth_reading(path)]
     return {name_within(source, path): file_digest(path) for path in files[:: len(files) // 3 + 1]}
