@@ -37,7 +37,11 @@ class OpenVinoRuntime:
         openvino.Type.u8.to_dtype()
         card, self._path, self._graph = model.card, model.path, model.graph
         self._classes, self._ranges = len(card.names), {} if exact else card.ranges
-        self._config: dict[str, Any] = {"NUM_STREAMS": worker_count(), "ENABLE_CPU_PINNING": False}
+        self._config: dict[str, Any] = {
+            "PERFORMANCE_HINT": "THROUGHPUT",  # the default leaves hyper-threads idle
+            "NUM_STREAMS": worker_count(),
+            "ENABLE_CPU_PINNING": False,
+        }
         if exact or self._ranges:
             self._config["INFERENCE_PRECISION_HINT"] = "f32"
         self._fixed_size = model.fixed_size

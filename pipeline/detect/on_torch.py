@@ -25,11 +25,12 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def detect(self, batch: Pixels) -> Floats:
-        with self._turn:
-            output = self._network(self._images(batch))[0]
-            # Only the likeliest anchors are worth copying back.
-            best = output[:, 4:].sum(1).topk(min(_MOST_CANDIDATES, output.shape[2])).indices
-            chosen: Floats = output.take_along_dim(best[:, None], 2).cpu().numpy()
+        images = self._images(batch)
+        with self._turn:  # only while the work is queued, so the next batch follows at once
+            output = self._network(images)[0]
+        # Only the likeliest anchors are worth copying back.
+        best = output[:, 4:].sum(1).topk(min(_MOST_CANDIDATES, output.shape[2])).indices
+        chosen: Floats = output.take_along_dim(best[:, None], 2).cpu().numpy()
         return chosen
 
     @torch.inference_mode()
