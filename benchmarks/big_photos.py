@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks.command import WORK, littermap
 from pipeline.ingest.decode import decode
 from pipeline.parallel import in_threads
+from pipeline.simulate.flight import Simulated
 from pipeline.train.compositing import length_m
 from pipeline.train.cutouts import read_cutouts
 from pipeline.train.paste import Light, paste
@@ -62,3 +64,13 @@ def write_photos(reference: Path, folder: Path, count: int, pieces: int) -> Path
     }
     labels.write_text(json.dumps(coco))
     return labels
+
+
+def simulated_flight(reference: Path, photos: int) -> Simulated:
+    """Overlapping photos of the same size in pixels, and much the same in bytes."""
+    if not (flight := Simulated(WORK / f"flight-20mp-{photos}")).boxes.exists():
+        size = ("--width", WIDTH, "--height", HEIGHT, "--gsd", GSD_M, "--quality", 97)
+        ground = ("--backgrounds", reference / "training/backgrounds/finkana")
+        litter = ("--cutouts", reference / "training/cutouts", "--held-out")
+        littermap("simulate", "--out", flight.folder, "--photos", photos, *size, *ground, *litter)
+    return flight

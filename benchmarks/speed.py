@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.big_photos import GSD_M, HEIGHT, WIDTH, write_photos
+from benchmarks.big_photos import GSD_M, simulated_flight, write_photos
 from benchmarks.command import WORK, littermap, reference_data
 from pipeline.detect.boxes import ious
 
@@ -52,31 +52,11 @@ def detect(title: str, labels: Path, peer: float, *flags: str, environment=None)
 
 
 def whole_run(reference: Path, peer: float) -> None:
-    flight, out = WORK / "flight-20mp", WORK / "runs"
-    if not (flight / "truth-boxes.json").exists():
-        size = (
-            "--photos",
-            FLIGHT_PHOTOS,
-            "--width",
-            WIDTH,
-            "--height",
-            HEIGHT,
-            "--gsd",
-            GSD_M,
-            "--quality",
-            97,
-        )
-        real = (
-            "--backgrounds",
-            reference / "training/backgrounds/finkana",
-            "--cutouts",
-            reference / "training/cutouts",
-        )
-        littermap("simulate", "--out", flight, *size, *real, "--held-out")
-    photos = sorted((flight / "photos").iterdir())
+    flight, out = simulated_flight(reference, FLIGHT_PHOTOS), WORK / "runs"
+    photos = sorted(flight.photos.iterdir())
     megabytes = np.mean([path.stat().st_size for path in photos]) / 1e6
     shutil.rmtree(out, ignore_errors=True)
-    cost = littermap("run", flight / "photos", "--out", out, "--name", "flight")
+    cost = littermap("run", flight.photos, "--out", out, "--name", "flight")
     each = cost.seconds / FLIGHT_PHOTOS
     title = f"`littermap run`, {FLIGHT_PHOTOS} simulated photos of {megabytes:.0f} MB"
     print(f"| {title} | {each:.3f} | {peer / each:.1f} | | | {cost.peak_gb:.2f} |")

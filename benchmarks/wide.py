@@ -19,6 +19,18 @@ FLIGHTS = {
     "12 MP at 0.15 cm": ("--photos", 24, "--width", 4000, "--height", 3000, "--gsd", 0.0015),
     "100 MP": ("--photos", 2, "--width", 11_664, "--height", 8750, "--gsd", 0.006),
     "0.3 MP": ("--photos", 5000, "--width", 640, "--height", 480, "--gsd", 0.02),
+    "a 20 km road": (
+        "--photos",
+        2780,
+        "--strips",
+        1,
+        "--width",
+        960,
+        "--height",
+        720,
+        "--gsd",
+        0.04,
+    ),
 }
 
 
