@@ -13,24 +13,14 @@ from pipeline.ingest.decode import decode, reused_canvas
 from pipeline.parallel import in_threads
 from pipeline.simulate.flight import Simulated
 
+_ROAD = ("--photos", 2780, "--strips", 1)
 FLIGHTS = {
     "48 MP": ("--photos", 12, "--width", 8000, "--height", 6000, "--gsd", 0.005),
     "12 MP at 3 cm": ("--photos", 12, "--width", 4000, "--height", 3000, "--gsd", 0.03),
     "12 MP at 0.15 cm": ("--photos", 24, "--width", 4000, "--height", 3000, "--gsd", 0.0015),
     "100 MP": ("--photos", 2, "--width", 11_664, "--height", 8750, "--gsd", 0.006),
     "0.3 MP": ("--photos", 5000, "--width", 640, "--height", 480, "--gsd", 0.02),
-    "a 20 km road": (
-        "--photos",
-        2780,
-        "--strips",
-        1,
-        "--width",
-        960,
-        "--height",
-        720,
-        "--gsd",
-        0.04,
-    ),
+    "a 20 km road": (*_ROAD, "--width", 960, "--height", 720, "--gsd", 0.04),
 }
 
 
