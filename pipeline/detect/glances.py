@@ -18,7 +18,8 @@ _SURE, _NEAR_BONUS = 5.0, 2.0
 _NEAR_CELLS = 21
 _GLANCE_PX = 64
 _WIDER_PX = (128, 192, 352, 576, 1088)
-_FOLLOWED_SHARE = 0.3  # of the lowest score: the part that a glance shows scores less
+# Of the lowest score. A thing scores less with little ground round it, and a part of it less still.
+_KEPT_SHARE, _FOLLOWED_SHARE = 0.7, 0.3
 _ROOM_PX = 5
 _MOST_FILLED = 0.7  # of a window's side, or the detector sees too little of the ground round it
 _SHOWN_SHARE = 0.8
@@ -53,26 +54,28 @@ def followed_up(
     glances: Windows, look: Look, least_score: float, largest_px: float, size: tuple[int, int]
 ) -> Boxes:
     """The boxes of whole things, each from a window wide enough for it."""
-    settled, waiting = _sorted_out(glances, look, _FOLLOWED_SHARE * least_score, size)
-    settled = settled[settled.scores >= least_score]
+    kept_score = _KEPT_SHARE * least_score
+    settled, waiting = _sorted_out(glances, look, kept_score, _FOLLOWED_SHARE * least_score, size)
     wider = sides_px(largest_px)[1:]
     for side in wider:
         waiting = _not_among(waiting, settled)
         fits = (2 * sides(waiting.corners).max(1) <= side) | (side == wider[-1])
         windows = _around(centres(waiting.corners[fits]), side, side / 4, size)
-        found, unsettled = _sorted_out(windows, look, least_score, size)
+        found, unsettled = _sorted_out(windows, look, kept_score, least_score, size)
         settled, waiting = settled + found, waiting[~fits] + unsettled
     return settled + waiting[waiting.scores >= least_score]
 
 
 def _sorted_out(
-    windows: Windows, look: Look, least_score: float, size: tuple[int, int]
+    windows: Windows, look: Look, kept_score: float, followed_score: float, size: tuple[int, int]
 ) -> tuple[Boxes, Boxes]:
     """The boxes that are settled, and those that need a wider look."""
-    owners, found = look(windows, least_score)
+    owners, found = look(windows, min(kept_score, followed_score))
     whole = windows.room_px(owners, found.corners, size).min(1) >= _ROOM_PX
     whole &= sides(found.corners).max(1) <= _MOST_FILLED * windows.width
-    return found[whole], found[~whole]
+    return found[whole & (found.scores >= kept_score)], found[
+        ~whole & (found.scores >= followed_score)
+    ]
 
 
 def _not_among(waiting: Boxes, settled: Boxes) -> Boxes:
