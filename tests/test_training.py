@@ -8,7 +8,10 @@ from PIL import Image
 from pipeline.detect.classes import CLASSES
 from pipeline.detect.model_file import open_model
 from pipeline.detect.ready import NamedBoxes
+from pipeline.detect.search import Search
 from pipeline.errors import LittermapError
+from pipeline.settings import Settings
+from pipeline.train import evaluation
 from pipeline.train.architectures import Network
 from pipeline.train.checkpoint import Checkpoint
 from pipeline.train.cutouts import read_cutouts
@@ -19,7 +22,7 @@ from pipeline.train.paste import Light, paste
 from pipeline.train.scoring import POOLED, Result, confusion, scores_by_size
 from pipeline.train.settings import Design, TrainSettings
 from pipeline.train.splits import split_photos
-from pipeline.train.tiles import cut_tiles
+from pipeline.train.tiles import Scene, cut_tiles
 
 TINY = (
     "--crop-px",
@@ -292,15 +295,23 @@ def test_scores_worked_out_by_hand():
             corners, np.array([row[1] for row in rows], object), np.array([row[2] for row in rows])
         )
 
-    results = [
-        Result(
-            named((0, "can", 1), (50, "can", 1)),
-            named((0, "can", 0.9), (100, "can", 0.8), (50, "bag", 0.7)),
-            None,
-        )
-    ]
-    pooled = scores_by_size(results, POOLED, 0.75)["all"]
+    truth, raised = named((0, "can", 1), (50, "can", 1)), [(0, "can", 0.9), (100, "can", 0.8)]
+    ranked = named(*raised, (50, "bag", 0.7))
+    results = [Result(truth, named(*raised), ranked, None)]
+    pooled = scores_by_size(results, POOLED)["all"]
     assert (pooled.precision, pooled.recall) == (0.5, 0.5)
     assert pooled.ap50 == pytest.approx((51 + 50 * 2 / 3) / 101)
-    assert scores_by_size(results, "can", 0.5)["all"].ap50 == pytest.approx(51 / 101)
-    assert confusion(results, ["can", "bag"], 0.5).tolist() == [[1, 1, 0], [0, 0, 0], [1, 0, 0]]
+    assert scores_by_size(results, "can")["all"].ap50 == pytest.approx(51 / 101)
+    matrix = confusion([Result(truth, ranked, ranked, None)], ["can", "bag"])
+    assert matrix.tolist() == [[1, 1, 0], [0, 0, 0], [1, 0, 0]]
+
+
+def test_recall_is_of_a_search_at_the_threshold(monkeypatch):
+    """A deeper one also verifies fainter boxes, which may then end above the threshold."""
+    corners, search = np.array([[0.0, 0, 20, 20]]), Search.by(Settings())
+    sure = NamedBoxes(corners, np.array(["metal_can"], object), np.ones(1))
+    none = NamedBoxes(corners[:0], sure.names[:0], sure.scores[:0])
+    monkeypatch.setattr(evaluation, "find_named", lambda by, *_: none if by == search else sure)
+    scene = Scene(np.zeros((32, 32, 3), np.uint8), corners, ("metal_can",))
+    score = evaluation.evaluate([lambda: (scene, None)], search)["pooled_by_size"]["all"]
+    assert (score["recall"], score["ap50"]) == (0, pytest.approx(1))

@@ -50,14 +50,15 @@ def evaluate(
         raise LittermapError(
             "The data holds no labelled image. Check the path, --images and --split."
         )
-    threshold, thorough = search.least_score, replace(search, least_score=_LEAST_SCORE)
+    thorough = replace(search, least_score=_LEAST_SCORE)
 
     def run(sample: Sample) -> Result:
         scene, gsd_m = sample()
         names = [OTHER_LITTER if name == UNKNOWN_KIND else name for name in scene.names]
         truth = NamedBoxes(scene.boxes, np.array(names, object), np.ones(len(names)))
         area_m2 = gsd_m and scene.pixels.shape[0] * scene.pixels.shape[1] * gsd_m**2
-        return Result(truth, find_named(thorough, scene.pixels, gsd_m), area_m2)
+        found, ranked = (find_named(one, scene.pixels, gsd_m) for one in (search, thorough))
+        return Result(truth, found, ranked, area_m2)
 
     results = []
     for result in in_threads(run, samples):
@@ -65,20 +66,18 @@ def evaluate(
         progress(len(results), len(samples))
     labelled = sorted({name for result in results for name in result.truth.names})
     names = list(dict.fromkeys([*search.card.names, *labelled]))
-    matrix = confusion(results, names, threshold)
-    by_class = {name: scores_by_size(results, name, threshold)["all"] for name in labelled}
+    matrix = confusion(results, names)
+    by_class = {name: scores_by_size(results, name)["all"] for name in labelled}
     known = [by_class[name] for name in labelled if name in search.card.names]
     hectares = sum(result.area_m2 or np.nan for result in results) / 1e4
     return {
         "images": len(results),
-        "threshold": threshold,
+        "threshold": search.least_score,
         "map50": float(np.mean([score.ap50 or 0 for score in known])) if known else None,
         "map50_95": float(np.mean([score.ap50_95 or 0 for score in known])) if known else None,
         "false_alarms": int(matrix[-1].sum()),
         "false_alarms_per_hectare": float(matrix[-1].sum() / hectares) if hectares > 0 else None,
-        "pooled_by_size": {
-            k: asdict(v) for k, v in scores_by_size(results, POOLED, threshold).items()
-        },
+        "pooled_by_size": {k: asdict(v) for k, v in scores_by_size(results, POOLED).items()},
         "by_class": {name: asdict(score) for name, score in by_class.items()},
         "confusion": {"names": [*names, BACKGROUND], "is_by_called": matrix.tolist()},
     }

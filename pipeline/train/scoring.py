@@ -24,10 +24,11 @@ _MOST_BOXES = 1000
 
 @dataclass(frozen=True)
 class Result:
-    """One image's labels, and all that the model raised in it."""
+    """One image's labels, and what the model raised in it."""
 
     truth: NamedBoxes
-    found: NamedBoxes
+    found: NamedBoxes  # by a search at the threshold
+    ranked: NamedBoxes  # by one down to the faintest, which also has more of them verified
     area_m2: float | None
 
 
@@ -41,16 +42,17 @@ class Score:
     curve: list[float]  # precision at recalls of 0 to 1
 
 
-def scores_by_size(results: Sequence[Result], name: str, threshold: float) -> dict[str, Score]:
+def scores_by_size(results: Sequence[Result], name: str) -> dict[str, Score]:
     """For one class, or for POOLED. Sizes are the square root of a box's area."""
-    truth, found = (_coco([getattr(r, side) for r in results], name) for side in ("truth", "found"))
-    evaluation = COCOeval_faster(truth, found, "bbox", print_function=lambda *_: None)
+    truth = _coco([result.truth for result in results], name)
+    ranked = _coco([result.ranked for result in results], name)
+    evaluation = COCOeval_faster(truth, ranked, "bbox", print_function=lambda *_: None)
     evaluation.params.areaRng = [list(limits) for limits in _SIZES.values()]
     evaluation.params.areaRngLbl = list(_SIZES)
     evaluation.params.maxDets = [_MOST_BOXES]
     evaluation.evaluate()
     evaluation.accumulate()
-    pairs = np.concatenate([_areas_matched(result, name, threshold) for result in results])
+    pairs = np.concatenate([_areas_matched(result, name) for result in results])
     scores = {}
     for place, (size, (low, high)) in enumerate(_SIZES.items()):
         precisions = evaluation.eval["precision"][:, :, 0, place, 0]
@@ -69,22 +71,20 @@ def scores_by_size(results: Sequence[Result], name: str, threshold: float) -> di
     return scores
 
 
-def confusion(results: Sequence[Result], names: Sequence[str], threshold: float) -> Ints:
+def confusion(results: Sequence[Result], names: Sequence[str]) -> Ints:
     """Rows are what it is, columns what it was called. The last of each is BACKGROUND."""
     matrix = np.zeros((len(names) + 1,) * 2, int)
     for result in results:
-        found = _only(result.found, POOLED, threshold)
+        found = _only(result.found, POOLED)
         for label, box in _matched(result.truth.corners, found.corners):
             row = -1 if label < 0 else names.index(result.truth.names[label])
             matrix[row, -1 if box < 0 else names.index(found.names[box])] += 1
     return matrix
 
 
-def _only(boxes: NamedBoxes, name: str, threshold: float = 0) -> NamedBoxes:
+def _only(boxes: NamedBoxes, name: str) -> NamedBoxes:
     rows = np.argsort(-boxes.scores, kind="stable")
-    rows = rows[
-        ((boxes.names == name) | (name == POOLED))[rows] & (boxes.scores[rows] >= threshold)
-    ]
+    rows = rows[((boxes.names == name) | (name == POOLED))[rows]]
     return NamedBoxes(boxes.corners[rows], boxes.names[rows], boxes.scores[rows])
 
 
@@ -98,8 +98,8 @@ def _matched(labels: Floats, boxes: Floats) -> list[tuple[int, int]]:
     return pairs + [(int(label), -1) for label in np.flatnonzero(free)]
 
 
-def _areas_matched(result: Result, name: str, threshold: float) -> Floats:
-    labels, boxes = _only(result.truth, name).corners, _only(result.found, name, threshold).corners
+def _areas_matched(result: Result, name: str) -> Floats:
+    labels, boxes = _only(result.truth, name).corners, _only(result.found, name).corners
     pairs = np.array(_matched(labels, boxes), int).reshape(-1, 2)
     areas = [np.r_[sides(corners).prod(1), np.nan] for corners in (labels, boxes)]
     return np.column_stack([areas[0][pairs[:, 0]], areas[1][pairs[:, 1]]])
