@@ -1,6 +1,6 @@
 """Names for the array types that pass between stages, and work on rows that fall into groups."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
 Texts: TypeAlias = NDArray[Any]
 Pixels: TypeAlias = NDArray[Any]  # rows x columns x channels; colour is always RGB
+Canvas: TypeAlias = Callable[[int, int], Pixels]  # from a height and width, what to decode into
 
 
 def rows_by_group(groups: Ints) -> Iterator[tuple[int, Ints]]:

@@ -16,6 +16,7 @@ from pipeline.errors import UnusablePhoto
 from pipeline.geometry.camera import COARSEST_GSD_M, Camera
 from pipeline.geometry.photo import Flight
 from pipeline.geometry.tagged import from_tags
+from pipeline.ingest import jpeg
 from pipeline.ingest.decode import decode
 from pipeline.ingest.flight import read_flight
 from pipeline.ingest.folder import VIDEO_SUFFIXES
@@ -27,7 +28,6 @@ _ENOUGH_FORWARD = 0.6
 _ENOUGH_SIDEWAYS = 0.4
 _MOST_SAMPLED = 200
 _END_BYTES = 65_536
-_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _by_their_ends(folder: Path, paths: Sequence[Path]) -> list[str]:
 def _cut_short(path: Path) -> str | None:
     """Only a JPEG with no end marker near its end is decoded: cameras put other data after it."""
     head, tail = _ends(path)
-    if head.startswith(_JPEG_START) and tail.rfind(_JPEG_END) <= tail.rfind(_JPEG_SCAN):
+    if head.startswith(jpeg.START) and tail.rfind(jpeg.END) <= tail.rfind(jpeg.SCAN):
         try:
             decode(path)
         except UnusablePhoto as reason:

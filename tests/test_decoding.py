@@ -62,13 +62,35 @@ def with_blank_scan_parameters(data):
     return data[:start] + bytes(3) + data[start + 3 :]
 
 
-@pytest.mark.parametrize("oddity", [padded, padded_at_its_end, with_blank_scan_parameters])
+ODDITIES = [padded, padded_at_its_end, with_blank_scan_parameters]
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
 def test_an_odd_jpeg_whose_pixels_are_whole_is_read(tmp_path, oddity):
     Image.fromarray(PICTURE).save(path := tmp_path / "a.jpg")
     clean = decode(path)
     path.write_bytes(oddity(path.read_bytes()))
     assert np.array_equal(decode(path), clean)
-    path.write_bytes(path.read_bytes()[:-100])
+
+
+def cut_short(data):
+    return data[:-3000]
+
+
+def with_a_gap(data):
+    return data[:3000] + data[6000:]
+
+
+def with_a_stretch_twice(data):
+    return data[:6000] + data[3000:]
+
+
+@pytest.mark.parametrize("oddity", [bytes, *ODDITIES])
+@pytest.mark.parametrize("damage", [cut_short, with_a_gap, with_a_stretch_twice])
+def test_no_oddity_hides_damage(tmp_path, oddity, damage):
+    noise = np.random.default_rng(0).integers(0, 255, (160, 160, 3), np.uint8)
+    Image.fromarray(noise).save(path := tmp_path / "a.jpg")
+    path.write_bytes(damage(oddity(path.read_bytes())))
     with pytest.raises(UnusablePhoto, match="damaged or cut short"):
         decode(path)
 
@@ -103,6 +125,8 @@ def test_each_layout_of_a_tiff(tmp_path, bits, options):
 def test_a_grey_tiff_stays_grey_and_one_of_measurements_is_refused(tmp_path):
     grey = PICTURE[None, ..., 0]
     assert (colours_of(write_tiff(tmp_path / "a.tif", grey)) == COLOURS[..., :1]).all()
+    white_is_zero = write_tiff(tmp_path / "c.tif", ~grey, photometric="miniswhite")
+    assert (colours_of(white_is_zero) == COLOURS[..., :1]).all()
     with pytest.raises(UnusablePhoto, match="its pixels are float32 values"):
         decode(write_tiff(tmp_path / "b.tif", grey.astype("f4")))
 

@@ -1,24 +1,17 @@
 """The one decoder: RGB, in the pixels of the file as stored, whatever its orientation tag says."""
 
-import io
-import re
 import threading
-from collections.abc import Callable
 from pathlib import Path
 
 import cv2
 import numpy as np
 import simplejpeg
-from PIL import Image
 
-from pipeline.arrays import Pixels
+from pipeline.arrays import Canvas, Pixels
 from pipeline.errors import UnusablePhoto
-
-# Gives the array to decode into, from its height and width.
-Canvas = Callable[[int, int], Pixels]
+from pipeline.ingest import jpeg
 
 _DAMAGED = "its picture is damaged or cut short; copy it from the card again"
-_LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)  # we give the reason ourselves
 _this_thread = threading.local()
 
@@ -38,8 +31,8 @@ def reused_canvas(height: int, width: int) -> Pixels:
 def decode(path: Path, canvas: Canvas = new_canvas) -> Pixels:
     data = path.read_bytes()
     try:
-        if data.startswith(b"\xff\xd8"):
-            return _decode_jpeg(data, canvas)
+        if data.startswith(jpeg.START):
+            return jpeg.decode_jpeg(data, canvas)
         if data.startswith((b"II", b"MM")):
             from pipeline.ingest.tiff import decode_tiff  # JPEGs need not wait for GDAL
 
@@ -50,18 +43,6 @@ def decode(path: Path, canvas: Canvas = new_canvas) -> Pixels:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags) if data else None
     if pixels is None:
         raise UnusablePhoto(_DAMAGED)
-    return pixels
-
-
-def _decode_jpeg(data: bytes, canvas: Canvas) -> Pixels:
-    try:
-        pixels = canvas(*simplejpeg.decode_jpeg_header(data)[:2])
-        simplejpeg.decode_jpeg(data, buffer=pixels)
-    except ValueError as error:
-        if _LOST_PIXELS.search(str(error)):
-            raise
-        # TurboJPEG also stops at oddities that harm no pixel, such as padding between segments.
-        return np.array(Image.open(io.BytesIO(data), formats=["JPEG"]).convert("RGB"))
     return pixels
 
 

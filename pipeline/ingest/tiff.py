@@ -1,20 +1,19 @@
 """A TIFF's pixels through GDAL, which is faster than OpenCV and leaves them as stored."""
 
 import warnings
-from collections.abc import Callable
 
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning
 
-from pipeline.arrays import Pixels
+from pipeline.arrays import Canvas, Pixels
 from pipeline.errors import UnusablePhoto
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def decode_tiff(data: bytes, canvas: Callable[[int, int], Pixels]) -> Pixels:
+def decode_tiff(data: bytes, canvas: Canvas) -> Pixels:
     """Raises OSError if it is damaged."""
     with rasterio.MemoryFile(data) as file, file.open(driver="GTiff") as tiff:
         kind = np.dtype(tiff.dtypes[0])
@@ -23,7 +22,7 @@ def decode_tiff(data: bytes, canvas: Callable[[int, int], Pixels]) -> Pixels:
         pixels = canvas(tiff.height, tiff.width)
         bits = int(tiff.tags(1, "IMAGE_STRUCTURE").get("NBITS", 8 * kind.itemsize))
         bands = (1, 2, 3) if tiff.count >= 3 else (1, 1, 1)
-        if tiff.colorinterp[0] == ColorInterp.palette:
+        if has_palette := tiff.colorinterp[0] == ColorInterp.palette:
             colours = np.array(list(tiff.colormap(1).values()), np.uint8)
             pixels[:] = colours[tiff.read(1), :3]
         elif bits == 8:
@@ -31,4 +30,6 @@ def decode_tiff(data: bytes, canvas: Callable[[int, int], Pixels]) -> Pixels:
         else:
             values = tiff.read(bands).transpose(1, 2, 0)
             np.multiply(values, np.float32(256 / 2**bits), out=pixels, casting="unsafe")
+        if tiff.tags(ns="IMAGE_STRUCTURE").get("MINISWHITE") == "YES" and not has_palette:
+            np.invert(pixels, out=pixels)
     return pixels
