@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -118,6 +119,15 @@ def test_an_ultralytics_model_brings_its_own_names(
     assert {names[box["category_id"]] for box in coco["annotations"]} == {"kind 1"}
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", [{"dynamic": True, "nms": True}, {"batch": 2}])
+def test_an_export_answers_for_each_picture_of_any_batch(ultralytics_model, form):
+    path = YOLO(ultralytics_model).export(format="onnx", imgsz=128, simplify=False, **form)
+    runtime = OpenVinoRuntime(open_model(Path(path)), exact=False)
+    scores = runtime.detect(np.zeros((3, 128, 128, 3), np.uint8))[:, 4 + 1].max(1)
+    assert scores == pytest.approx([0.88] * 3, abs=0.02)
+
+
 def saved(network, path):
     path.parent.mkdir(exist_ok=True)
     torch.save({"model": network}, path)
@@ -136,7 +146,11 @@ def test_a_model_without_suppression_gives_the_usual_table(tmp_path, design, fus
     network.end2end = True
     model = open_model(saved(network.fuse() if fused else network, tmp_path / "own.pt"))
     batch = np.zeros((1, 96, 96, 3), np.uint8)
-    assert TorchRuntime(model, "cpu").detect(batch).shape == (1, 4 + 3, 12**2 + 6**2 + 3**2)
+    for runtime in (TorchRuntime(model, "cpu"), OpenVinoRuntime(model, exact=True)):
+        table = runtime.detect(batch)
+        assert table.shape == (1, 4 + 3, 12**2 + 6**2 + 3**2)
+        # Untrained, its boxes lie evenly round their anchors: middles, and not corners.
+        assert table[0, :2].mean() == pytest.approx(96 / 2, abs=3)
 
 
 @pytest.mark.parametrize(

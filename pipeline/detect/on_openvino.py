@@ -22,6 +22,7 @@ Shape = tuple[int, ...]
 
 _DETECTOR_OUTPUT = 0
 _CALL_PX = 256 * 256  # fewer pixels at once waste time in the call, and more in the padding
+_ANY_PICTURE = (-1, -1, 3)
 _NETWORKS_KEPT = 12
 
 
@@ -51,9 +52,10 @@ class OpenVinoRuntime:
         self._network = lru_cache(_NETWORKS_KEPT)(
             lambda *which: pool.submit(self._compiled, *which)
         )
-        if card.screen_logit is not None and not exact:  # so that the screen compiles meanwhile
-            for side in sides_px(card.size_range_px[1]):
-                self._network(_DETECTOR_OUTPUT, self._detector_shape((side, side, 3)))
+        sides = [] if exact or card.screen_logit is None else sides_px(card.size_range_px[1])
+        self._glances = [(side, side, 3) for side in sides]
+        for picture in self._glances:  # these compile while the first photo is screened
+            self._network(_DETECTOR_OUTPUT, self._detector_shape(picture))
         if card.candidate_score is not None:
             self._network(VERDICT_OUTPUT, _call_shape((PATCH_PX, PATCH_PX, 3)))
 
@@ -62,17 +64,19 @@ class OpenVinoRuntime:
         return self._standard(self._run(_DETECTOR_OUTPUT, shape, batch))
 
     def screen(self, batch: Pixels) -> Floats:
-        return self._run(SCREEN_OUTPUT, batch.shape, batch)
+        is_worth_fixing = batch[..., 0].size > self.batch_px
+        return self._run(
+            SCREEN_OUTPUT, batch.shape if is_worth_fixing else (1, *_ANY_PICTURE), batch
+        )
 
     def verify(self, batch: Pixels) -> Floats:
         return self._run(VERDICT_OUTPUT, _call_shape(batch.shape[1:]), batch)
 
     def _detector_shape(self, picture: Shape) -> Shape:
-        if self._fixed_size:
-            return (self._fixed_batch or 1, *picture)
-        if self._fixed_batch or picture[0] * picture[1] > _CALL_PX:
-            return (self._fixed_batch or 1, -1, -1, 3)  # tiles come in too many sizes to fix each
-        return _call_shape(picture)
+        """Tiles come in too many sizes to fix each, and some models answer for one at a time."""
+        if picture in self._glances:
+            return _call_shape(picture)
+        return (self._fixed_batch or 1, *(picture if self._fixed_size else _ANY_PICTURE))
 
     def _run(self, output: int | str, shape: Shape, batch: Pixels) -> Floats:
         with self._asking:
@@ -104,7 +108,7 @@ class OpenVinoRuntime:
 
 
 def _call_shape(picture: Shape) -> Shape:
-    return (_CALL_PX // (picture[0] * picture[1]), *picture)
+    return (max(1, _CALL_PX // (picture[0] * picture[1])), *picture)
 
 
 def part_of(graph: Any, output: int | str) -> Any:
