@@ -15,12 +15,17 @@ from pipeline.settings import Settings
 
 def fingerprint(source: Path, settings: Settings, review: Review, cache: Cache) -> str:
     """By content, so a backup tool's touch is no change. Unchanged files are not read again."""
-    files = [*inputs_in(source), *filter(_has_content, _named_files(settings))]
+    inputs = inputs_in(source)
+    raw = {path for path in inputs if path.suffix.lower() in RAW_SUFFIXES}  # no run opens them
+    files = [path for path in inputs if path not in raw]
+    files += filter(_has_content, _named_files(settings))
     read = list(filter(is_worth_reading, files))
     digests = dict(zip(read, cache.digests(source, read), strict=True))
-    contents = [(str(path), digests.get(path) or _unread(path)) for path in files]
+    contents = [(str(path), digests.get(path) or file_stamp(path)) for path in files]
     model = None if settings.detections else model_digest(settings.model)
-    return key_of(contents, model, settings.affecting_results(), review.digest())
+    return key_of(
+        contents, sorted(map(str, raw)), model, settings.affecting_results(), review.digest()
+    )
 
 
 def inputs_in(source: Path) -> list[Path]:
@@ -32,15 +37,8 @@ def inputs_in(source: Path) -> list[Path]:
 
 
 def is_worth_reading(path: Path) -> bool:
-    """Not a raw file, which no run opens, nor one so large that it is likely to be refused."""
-    suffix = path.suffix.lower()
-    is_small = path.stat().st_size <= limits.TEXT_FILE_BYTES
-    return suffix in VIDEO_SUFFIXES or (is_small and suffix not in RAW_SUFFIXES)
-
-
-def _unread(path: Path) -> list[int]:
-    """Of a raw file only the name counts."""
-    return [] if path.suffix.lower() in RAW_SUFFIXES else file_stamp(path)
+    """A huge file would delay its own refusal, or is a DEM of which a run reads little."""
+    return path.suffix.lower() in VIDEO_SUFFIXES or path.stat().st_size <= limits.TEXT_FILE_BYTES
 
 
 def _named_files(settings: Settings) -> Iterator[Path]:

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from pipeline import cache as cache_module
-from pipeline import limits
+from pipeline import limits, parallel
 from pipeline.cache import Cache
 from pipeline.detect.search import Search
 from pipeline.examination import Preview, examine_here
+from pipeline.ingest import decode
 from tests.unattended import copy_of, items_of, run
 
 ENTRY = Preview(np.arange(3), np.array(1))
@@ -56,6 +57,14 @@ def test_an_interrupted_run_resumes_with_the_photos_that_are_left(small_flight, 
     assert items_of(resumed.folder).count("\n") == resumed.summary["items"] + 1
 
 
+def test_a_thread_holds_one_photo_however_long_the_flight(small_flight, tmp_path, monkeypatch):
+    made, new_canvas = [], decode.new_canvas
+    monkeypatch.setattr(parallel, "worker_count", lambda: 2)
+    monkeypatch.setattr(decode, "new_canvas", lambda *size: made.append(1) or new_canvas(*size))
+    assert run(small_flight.photos, tmp_path).summary["photos_used"] == 9
+    assert len(made) in (1, 2)
+
+
 def test_only_changed_files_are_read_again(tmp_path, monkeypatch):
     read, digest = [], cache_module.file_digest
     monkeypatch.setattr(cache_module, "file_digest", lambda p: read.append(p) or digest(p))
@@ -74,7 +83,7 @@ def test_raw_and_oversize_files_are_never_read_whole(small_flight, tmp_path, mon
     largest = max(path.stat().st_size for path in (*park.iterdir(), boxes))
     monkeypatch.setattr(limits, "TEXT_FILE_BYTES", largest)
     monkeypatch.setattr(limits, "BYTES_PER_PHOTO", largest)
-    for name, size in {"0.dng": 20_000, "1.jpg": largest + 1, "2.srt": largest + 1}.items():
+    for name, size in {"0.dng": 2000, "1.jpg": largest + 1, "2.srt": largest + 1}.items():
         (park / name).write_bytes(bytes(size))
     read, digest = set(), hashlib.file_digest
     monkeypatch.setattr(hashlib, "file_digest", lambda f, by: read.add(f.name) or digest(f, by))

@@ -129,3 +129,11 @@ def test_a_refused_first_run_does_not_haunt_the_nights(data):
     processed(data, folder_of_files(data / "2026/park"))
     claimed(data.parent / "out", data / "2026")
     assert plan(data) == {"park": UNCHANGED}
+
+
+def test_a_dem_with_a_raw_photos_suffix_counts_by_its_content(data):
+    (dem := data / "dem.raw").write_text("heights")
+    processed(data, folder_of_files(data / "park"), dem=dem)
+    assert plan(data) == {"park": UNCHANGED}
+    dem.write_text("others")
+    assert plan(data) == {"park": None}
