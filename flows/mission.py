@@ -17,7 +17,7 @@ from pipeline import mission
 from pipeline.examination import Examine, examine_here
 from pipeline.parallel import Progress, Result
 from pipeline.publish.summary import in_words
-from pipeline.settings import Settings, layered, site_settings
+from pipeline.settings import Settings, from_home, layered, site_settings
 
 RETRY_DELAYS_S = [5.0, 60.0]
 
@@ -53,10 +53,10 @@ def process_mission(
     """
     try:
         with showing_logs():
-            source = _located(Path(str(folder)).expanduser(), Path(data))
+            source = _located(from_home(str(folder)), Path(data))
             site = site_settings(source.absolute().parent, Path(data))
             overrides = layered(settings or {})
-            own_file = Path(config).expanduser() if config else None
+            own_file = from_home(config) if config else None
             request = mission.Request(
                 source, Path(out), str(name) if name else None, own_file, overrides, forget, site
             )

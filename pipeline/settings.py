@@ -138,10 +138,7 @@ class Settings(BaseModel):
 
     def anchored(self, folder: Path) -> "Settings":
         """With relative paths read from `folder`, so that they hold from any working directory."""
-        absolute = {  # `Path.expanduser` fails on a name that merely begins with a tilde
-            name: (folder / os.path.expanduser(path)).resolve()  # noqa: PTH111
-            for name, path in self.files().items()
-        }
+        absolute = {name: (folder / from_home(p)).resolve() for name, p in self.files().items()}
         return self.model_copy(update=absolute)
 
 
@@ -163,6 +160,11 @@ def site_settings(*folders: Path) -> Settings:
             if file.is_file():
                 return read_settings(file)
     return Settings()
+
+
+def from_home(path: Path | str) -> Path:
+    """`Path.expanduser` fails on a name that merely begins with a tilde."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def layered(*layers: Mapping[str, Any]) -> Settings:

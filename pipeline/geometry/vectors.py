@@ -6,8 +6,6 @@ from pathlib import Path
 import geopandas
 import numpy as np
 import pandas
-import pyogrio
-import pyogrio.util
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj.exceptions import ProjError
@@ -15,15 +13,9 @@ from shapely import Geometry
 from shapely.errors import GEOSException
 
 from pipeline.errors import LittermapError
+from pipeline.ogr import pyogrio
 
 _BENDS = 16  # a long straight edge in one system is a curve in another
-
-# pyogrio parses even a Path as a URI, and drops what stands before a "!" or after a ";".
-# It has no switch for that.
-_parse_uri = pyogrio.util._parse_uri
-pyogrio.util._parse_uri = lambda path: (
-    _parse_uri(path) if "://" in path or ".zip!" in path else (path, "", "")
-)
 
 
 def read_shapes(path: Path, epsg: int, with_columns: bool = False) -> geopandas.GeoDataFrame:

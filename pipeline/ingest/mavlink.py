@@ -38,7 +38,7 @@ _RECORD = re.compile(
 )
 
 
-class Ground:
+class GroundSenders:
     """Antenna trackers and ground stations, which send positions of their own."""
 
     def __init__(self) -> None:
@@ -134,7 +134,7 @@ def tlog_record(seconds: float, packet: bytes) -> bytes:
 def read_tlog(path: Path) -> Track:
     """Of the aircraft that sent the most positions, if the link carried several."""
     aircraft: dict[int, Readings] = defaultdict(Readings)
-    ground = Ground()
+    ground = GroundSenders()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         for seconds, message in _messages(data):
             if not ground.sent(message):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pymavlink import mavutil
 from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-from pipeline.ingest.mavlink import Ground, Readings, sender_of
+from pipeline.ingest.mavlink import GroundSenders, Readings, sender_of
 from pipeline.ingest.track import Track
 from pipeline.monitor.feed import Frame
 from pipeline.monitor.recording import Recording
@@ -46,7 +46,7 @@ class Link:
         self.address, self._offset_s, self._recording = address, offset_s, recording
         self._lock = threading.Lock()
         self._readings = Readings(_RECORDS_KEPT)
-        self._ground = Ground()
+        self._ground = GroundSenders()
         self._aircraft: tuple[int, int] | None = None
         self.heard_s: float | None = None
         self.fault = ""

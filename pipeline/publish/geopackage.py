@@ -10,11 +10,10 @@ from pathlib import Path
 
 import geopandas
 import pandas
-import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 
-import pipeline.geometry.vectors  # noqa: F401  makes pyogrio take a path as it is
 from pipeline.errors import LittermapError
+from pipeline.ogr import pyogrio
 from pipeline.publish.qgis_styles import Element, as_text
 
 
