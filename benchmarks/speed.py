@@ -15,6 +15,7 @@ from pipeline.detect.boxes import ious
 
 AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}
 FLIGHT_PHOTOS = 200
+ROUNDS = 5  # in turn with the peer, since a shared machine's speed drifts
 
 
 def peer_seconds(photos: Path, count: int, environment: dict) -> float:
@@ -51,7 +52,7 @@ def detect(title: str, labels: Path, peer: float, *flags: str, environment=None)
     print(f"| {title} | {figures} | {cost.peak_gb:.2f} |", flush=True)
 
 
-def whole_run(reference: Path, peer: float) -> None:
+def whole_run(reference: Path, peer: float) -> dict:
     flight, out = simulated_flight(reference, FLIGHT_PHOTOS), WORK / "runs"
     photos = sorted(flight.photos.iterdir())
     megabytes = np.mean([path.stat().st_size for path in photos]) / 1e6
@@ -60,13 +61,7 @@ def whole_run(reference: Path, peer: float) -> None:
     each = cost.seconds / FLIGHT_PHOTOS
     title = f"`littermap run`, {FLIGHT_PHOTOS} simulated photos of {megabytes:.0f} MB"
     print(f"| {title} | {each:.3f} | {peer / each:.1f} | | | {cost.peak_gb:.2f} |")
-    print(
-        "\nIts seconds by stage:",
-        json.loads((out / "flight/latest/summary.json").read_text())["seconds"],
-    )
-    one = littermap("run", photos[0], "--out", out / "one")
-    print(f"`littermap run` on one of those photos: {one.seconds:.1f} s")
-    print(f"`littermap --help`: {littermap('--help').seconds:.2f} s")
+    return json.loads((out / "flight/latest/summary.json").read_text())["seconds"]
 
 
 def main() -> None:
@@ -78,15 +73,21 @@ def main() -> None:
         "| Work | Seconds a photo | Speed against SAHI | Recall | Other boxes a photo | Peak GB |"
     )
     print("| --- " * 6 + "|")
-    peer = peer_seconds(sparse.parent, 5, {})
-    detect("`littermap detect`", sparse, peer)
-    if quick:
-        return
+    for _ in range(ROUNDS):
+        peer = peer_seconds(sparse.parent, 5, {})
+        detect("`littermap detect`", sparse, peer)
+        if quick:
+            return
+        seconds = whole_run(reference, peer)
     detect("The same with `--no-screen`", sparse, peer, "--no-screen")
     detect("300 pieces a photo", write_photos(reference, WORK / "littered", 16, 300), peer)
     slow_peer = peer_seconds(sparse.parent, 1, AVX2)
     detect("`littermap detect` held to AVX2", sparse, slow_peer, environment=AVX2)
-    whole_run(reference, peer)
+    print("\nThe last whole run's seconds by stage:", seconds)
+    photo = min(simulated_flight(reference, FLIGHT_PHOTOS).photos.iterdir())
+    one = littermap("run", photo, "--out", WORK / "runs/one")
+    print(f"`littermap run` on one of its photos: {one.seconds:.1f} s")
+    print(f"`littermap --help`: {littermap('--help').seconds:.2f} s")
 
 
 if __name__ == "__main__":
