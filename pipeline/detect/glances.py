@@ -73,9 +73,8 @@ def _sorted_out(
     owners, found = look(windows, min(kept_score, followed_score))
     whole = windows.room_px(owners, found.corners, size).min(1) >= _ROOM_PX
     whole &= sides(found.corners).max(1) <= _MOST_FILLED * windows.width
-    return found[whole & (found.scores >= kept_score)], found[
-        ~whole & (found.scores >= followed_score)
-    ]
+    kept, followed = found.scores >= kept_score, found.scores >= followed_score
+    return found[whole & kept], found[~whole & followed]
 
 
 def _not_among(waiting: Boxes, settled: Boxes) -> Boxes:

@@ -12,6 +12,7 @@ from pipeline.arrays import Canvas, Pixels
 START, END, SCAN = b"\xff\xd8", b"\xff\xd9", b"\xff\xda"
 _MARKER = re.compile(rb"\xff[\xc0-\xfe]")
 _SEQUENTIAL_FRAMES, _WHOLE_SPECTRUM = (b"\xff\xc0", b"\xff\xc1"), b"\0\x3f\0"
+_SHORTEST_SCAN_HEADER = 10
 _LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
 _LEFT_OVER = re.compile(r"(\d+) extraneous bytes")
 _STRAY_BYTES = 16  # some cameras leave a few after a scan
@@ -39,7 +40,11 @@ def _with_tidy_header(data: bytes) -> bytes:
         end = marker.end() + max(2, int.from_bytes(data[marker.end() : marker.end() + 2]))
         segments.append(data[marker.start() : end])
     is_sequential = any(segment.startswith(_SEQUENTIAL_FRAMES) for segment in segments)
-    if is_sequential and segments[-1].startswith(SCAN) and len(segments[-1]) >= 10:
+    if (
+        is_sequential
+        and segments[-1].startswith(SCAN)
+        and len(segments[-1]) >= _SHORTEST_SCAN_HEADER
+    ):
         segments[-1] = segments[-1][: -len(_WHOLE_SPECTRUM)] + _WHOLE_SPECTRUM
     return b"".join([*segments, data[end:]])
 
